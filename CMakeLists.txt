@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+project(gyre VERSION 0.1.0 LANGUAGES C CXX)
+
+option(GYRE_TESTS "Build the tests" OFF)
+option(GYRE_SANITIZE "Build under ASan and UBSan" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/library.cmake)
+
+find_package(absl CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(RocksDB CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+add_subdirectory(base)
+add_subdirectory(proto)
+add_subdirectory(membership)
+add_subdirectory(storage)
+add_subdirectory(server)
+add_subdirectory(client)
+
+if(GYRE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

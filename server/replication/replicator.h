@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <absl/functional/any_invocable.h>
+#include <absl/status/status.h>
+
+#include "base/units.h"
+#include "gyre/v1/kv.pb.h"
+#include "gyre/v1/link.pb.h"
+#include "gyre/v1/report.pb.h"
+#include "membership/ring.h"
+#include "server/replication/options.h"
+#include "server/replication/outbox.h"
+#include "storage/store.h"
+
+namespace gyre::replication {
+
+// Called exactly once, unless the replicator is destroyed first. It may submit more requests.
+using Done = absl::AnyInvocable<void(v1::Response&&)>;
+
+// A replica's state at one point among its leader's entries.
+struct Snapshot {
+  Position position;
+  v1::Receipts receipts;
+  std::unique_ptr<storage::Cursor> rows;
+};
+
+// One node's part in replicating every range. It owns no thread, socket or clock: its caller feeds
+// it whatever is ready, then calls Flush once.
+class Replicator {
+ public:
+  // Resumes with the store's ring, if it has one. `boot` is random for each process, and never 0.
+  Replicator(Options options, NodeId self, uint64_t boot, storage::Store& store);
+  ~Replicator();
+
+  // Stores and follows the ring, if it is the first or a later one of the same cluster. It must
+  // be decided: founded, or returned by a read of the system range, here or elsewhere. A first ring
+  // takes effect only once it is synced.
+  void AdoptRing(RingPtr ring);
+  const RingPtr& ring() const;  // Null until there is one. Frames bring rings too.
+  Epoch stored_epoch() const;   // Of the latest ring that is synced, or 0.
+
+  // Checks the request, and takes it to the leader of its keys' range, waiting out a failover.
+  // `done` runs by the request's timeout, and never inside this call. A write without an origin is
+  // retried here, and its outcome is DONE, INVALID, NOT_APPLIED or UNKNOWN for the write as a whole.
+  void Submit(v1::Request request, Done done);
+  // The same, for keys of the system range.
+  void SubmitToSystemRange(v1::Request request, Done done);
+
+  struct Reception {
+    // The frame came from the running process of the node that it names, and its connection is the
+    // one to answer on.
+    bool accepted = false;
+    // To be sent back on the frame's own connection, which should then be closed.
+    std::unique_ptr<v1::Frame> rejection;
+  };
+  // May move from the frame's contents.
+  Reception OnFrame(v1::Frame& frame);
+  // The connection to the peer broke, which spares waiting for silence.
+  void OnLinkDown(NodeId peer);
+  void OnSynced();
+  void Tick(Instant now);  // Every kTickInterval.
+  void Flush(Outbox& out);
+
+  // Not OK once a peer has shown that this data directory is a copy, or was rolled back. The
+  // process must then exit.
+  const absl::Status& verdict() const;
+
+  // Hands every range over and takes no more. Requests are still served, by forwarding.
+  void BeginStop();
+  // Nothing is left that could be handed over, no request waits, and all is synced.
+  bool drained() const;
+
+  // Whether this node leads the range and has counted a quorum (rule 2).
+  bool Serves(RangeId range) const;
+  // Whether it is a member, and every range that it votes in has a leader that it is in step with.
+  bool CaughtUp() const;
+  // The moving ranges that it serves and that need not hold up the ring's phase. In Copying, their
+  // new replicas have caught up. In Joint, serving is enough (rule 7).
+  std::vector<RangeId> RangesReadyToAdvance() const;
+  v1::ReplicationReport Report() const;
+
+  // For each of these ranges that this node serves, has all replicas that are in step take a
+  // snapshot at one position. Each keeps it under `id` for half a minute.
+  void PinSnapshots(uint64_t id, std::span<const RangeId> ranges);
+  // Nothing if it has not arrived, or was taken before.
+  std::optional<Snapshot> TakeSnapshot(uint64_t id, RangeId range);
+};
+
+}  // namespace gyre::replication

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "base/units.h"
+#include "gyre/v1/range.pb.h"
+#include "membership/ids.h"
+#include "storage/engine.h"
+#include "storage/position.h"
+#include "storage/receipts.h"
+
+namespace gyre::storage {
+
+using Rows = google::protobuf::RepeatedPtrField<v1::Row>;
+
+// Counts a data directory's disk batches, across restarts.
+using BatchNumber = uint64_t;
+
+// What a replica keeps beside its rows. All zero for a range that this node has never held.
+struct RangeState {
+  Ballot promised;
+  Position position;
+  Seq committed = 0;
+  Receipts receipts;
+};
+
+struct StoreOptions {
+  // More lets a replica stay away longer and still catch up from changed keys. It costs disk.
+  size_t journal_bytes = 128 * kMiB;
+  // The journal written between checkpoints. More writes less, and makes a start slower.
+  size_t checkpoint_bytes = 8 * kMiB;
+  // Recently read values, kept in memory.
+  size_t cache_bytes = 64 * kMiB;
+};
+
+// A search of the journal for the keys that some ranges changed after given seqs, up to the moment
+// when the search was made. It reads each journal row once at most, and only rows that it needs.
+class JournalSearch {
+ public:
+  struct Query {
+    RangeId range;
+    Seq after;
+  };
+
+  // Reads about `budget` bytes of the journal. True once the search is complete.
+  bool Advance(size_t budget);
+
+  // The answer to the query at `index`, sorted and without repeats. Nothing if the range's floor is
+  // above the seq: the journal was trimmed, or the range was copied whole, since then.
+  std::optional<std::vector<std::string>> Take(size_t index);
+};
+
+// Everything that a node keeps on disk. It belongs to one thread, and never waits for a write.
+//
+// A change shows at once in all that the store returns, and joins the open batch. The caller seals
+// that batch, has the engine write it, and reports back. A crash keeps a whole number of batches.
+class Store {
+ public:
+  // Recovers the state from the last checkpoint and the journal. The engine must outlive the store.
+  static absl::StatusOr<std::unique_ptr<Store>> Open(Engine& engine, StoreOptions options);
+
+  // Small records about the node itself, such as its id and its ring.
+  std::optional<std::string> ReadRecord(std::string_view name) const;
+  void WriteRecord(std::string_view name, std::string value);
+
+  // Valid as long as the store is.
+  const RangeState& state(RangeId range);
+
+  void Promise(RangeId range, Ballot ballot);
+  // Puts the position under a new ballot, at the same seq.
+  void Stamp(RangeId range, Ballot ballot);
+  // Raises `committed`. It reaches the disk when something else of the range does.
+  void Commit(RangeId range, Seq seq);
+  // Applies and journals the entry that follows the range's position.
+  void Apply(RangeId range, const v1::Entry& entry);
+  // Forgets the range's rows, state and staged copy in one step, and frees their space.
+  void Erase(RangeId range);
+
+  // The key's `stored` bytes, or nothing if it is absent. Valid until the next call to the store.
+  std::string_view Read(RangeId range, std::string_view key);
+  // The range's rows from this key on. The cursor may outlive the store, but not the engine.
+  std::unique_ptr<Cursor> Scan(RangeId range, std::string_view from);
+  // The search must not outlive the store.
+  std::unique_ptr<JournalSearch> SearchJournal(std::span<const JournalSearch::Query> queries);
+
+  // Rule 5, from changed keys: applies the rows in order and journals them at the position's seq,
+  // which may be below the present one.
+  void InstallChanges(RangeId range, Position position, const Rows& rows, Receipts receipts);
+
+  // Rule 5, for a whole range. A copy is staged on disk beside the live rows, and leaves no trace
+  // after a crash, AbandonCopy or another BeginCopy.
+  void BeginCopy(RangeId range);
+  // Present rows that ascend, all above those staged so far.
+  void ExtendCopy(RangeId range, const Rows& rows);
+  // Changes or deletes a key that is not above the last one given to ExtendCopy.
+  void PatchCopy(RangeId range, const v1::Row& row);
+  void AbandonCopy(RangeId range);
+  // Replaces the range with the copy. Read and Scan must wait until the range is `readable`.
+  void InstallCopy(RangeId range, Position position, Receipts receipts);
+  bool readable(RangeId range) const;  // False until the batch that installs a copy is synced.
+
+  // The open batch, if it holds anything and no other is in flight. Valid until OnSynced.
+  const Batch* Seal();
+
+  struct Durable {
+    RangeId range;
+    Position position;
+  };
+  // The sealed batch is on disk. Returns the positions that it moved, as it recorded them, without
+  // ranges that it erased. Valid until the next Seal.
+  std::span<const Durable> OnSynced();
+
+  // All changes so far are durable once `synced_batch() >= latest_batch()`.
+  BatchNumber latest_batch() const;
+  BatchNumber synced_batch() const;
+  // The memory that unsynced changes hold. Callers stop adding to it when it is large.
+  size_t backlog_bytes() const;
+
+  struct Usage {
+    uint64_t keys = 0;
+    uint64_t bytes = 0;
+    uint64_t free_bytes = 0;  // On the file system.
+  };
+  // Estimates, cheap enough to take every second.
+  Usage usage() const;
+};
+
+}  // namespace gyre::storage

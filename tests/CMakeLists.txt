@@ -1,0 +1,6 @@
+find_package(GTest CONFIG REQUIRED)
+
+add_subdirectory(unit)
+add_subdirectory(sim)
+add_subdirectory(cluster)
+add_subdirectory(bench)

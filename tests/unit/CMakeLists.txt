@@ -1,0 +1,8 @@
+# Builds the tests in one folder as the program FOLDER_tests.
+function(gyre_unit_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  add_test(NAME ${folder} COMMAND ${folder}_tests)
+endfunction()
+
