@@ -24,9 +24,9 @@ inline bool Contains(std::span<const NodeId> nodes, NodeId node) {
 
 // Who holds one range during one epoch. Each list has distinct nodes, the preferred leader first.
 struct Placement {
-  NodeList current;   // Never empty.
-  NodeList next;      // Empty unless a change is under way that gives the range other replicas.
-  NodeList replicas;  // `current`, then whomever `next` adds.
+  NodeList current;    // Never empty.
+  NodeList next;       // Empty unless a change is under way that gives the range other replicas.
+  NodeList replicas;   // `current`, then whomever `next` adds.
   bool joint = false;  // Whether `next` votes too.
   Epoch since{};       // When the voters last changed: the epoch of the range's ballots.
 
