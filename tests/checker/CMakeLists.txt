@@ -1,0 +1,1 @@
+gyre_library(gyre_checker FOLDERS . PUBLIC gyre_base)

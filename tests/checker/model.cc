@@ -1,0 +1,129 @@
+#include "tests/checker/model.h"
+
+#include <string_view>
+#include <tuple>
+#include <unordered_map>
+
+#include "base/text.h"
+
+namespace gyre::checker {
+namespace {
+
+using Form = Content::Form;
+
+bool Present(const KeyState& state) { return state.content.form != Form::kAbsent; }
+
+// Takes the revision as the key's present one, if it can be.
+bool Observe(uint64_t revision, KeyState& state) {
+  if (!Present(state)) return false;
+  if (state.exact ? revision != state.revision : revision <= state.revision) return false;
+  state.revision = revision;
+  state.exact = true;
+  return true;
+}
+
+bool ConditionMayHold(const Operation& operation, KeyState& state) {
+  if (operation.if_absent) return !Present(state);
+  return !operation.if_revision || Observe(*operation.if_revision, state);
+}
+
+bool ConditionMayFail(const Operation& operation, const KeyState& state) {
+  if (operation.if_absent) return Present(state);
+  return operation.if_revision && !(state.exact && state.revision == *operation.if_revision);
+}
+
+// What the step does once its condition holds. `content` changes only with kOk.
+Code Evaluate(const Step& step, Content& content) {
+  switch (step.operation->kind) {
+    case Kind::kGet:
+      return content.form == Form::kAbsent ? Code::kAbsent : Code::kOk;
+    case Kind::kPut:
+      content = step.content;
+      return Code::kOk;
+    case Kind::kDelete:
+      if (content.form == Form::kAbsent) return Code::kAbsent;
+      content = {};
+      return Code::kOk;
+    case Kind::kIncrement:
+      break;
+  }
+  if (content.form == Form::kText) return Code::kNotAnInteger;
+  int64_t sum = 0;
+  if (__builtin_add_overflow(content.number, step.operation->amount, &sum)) {
+    return Code::kWouldOverflow;
+  }
+  content = {Form::kInteger, sum};
+  return Code::kOk;
+}
+
+bool FoundValue(const Operation& operation) {
+  return operation.kind == Kind::kGet && operation.result.code == Code::kOk;
+}
+
+}  // namespace
+
+bool Step::read_only() const {
+  return !unknown() && (operation->kind == Kind::kGet || operation->result.code != Code::kOk);
+}
+
+bool Step::blind() const {
+  if (operation->if_absent || operation->if_revision || read_only()) return false;
+  return operation->kind == Kind::kPut || (operation->kind == Kind::kDelete && unknown());
+}
+
+bool Step::Interchangeable(const Step& other) const {
+  const auto effect = [](const Step& step) {
+    const Operation& op = *step.operation;
+    return std::tie(op.kind, step.content, op.amount, op.if_absent, op.if_revision);
+  };
+  return unknown() && other.unknown() && effect(*this) == effect(other);
+}
+
+std::optional<KeyState> Step::Apply(KeyState state) const {
+  const Result& result = operation->result;
+  const uint64_t shown = unknown() ? 0 : result.revision;
+  const Code expected = unknown() ? Code::kOk : result.code;
+
+  if (expected == Code::kConditionFailed) {
+    if (shown != 0 && !Observe(shown, state)) return std::nullopt;
+    return ConditionMayFail(*operation, state) ? std::optional(state) : std::nullopt;
+  }
+  if (!ConditionMayHold(*operation, state)) return std::nullopt;
+  if (Evaluate(*this, state.content) != expected) return std::nullopt;
+  if (!read_only()) state.exact = false;
+  if (unknown()) return state;
+
+  if (FoundValue(*operation) && state.content != content) return std::nullopt;
+  const bool summed = operation->kind == Kind::kIncrement && expected == Code::kOk;
+  if (summed && state.content.number != result.number) return std::nullopt;
+  if (shown != 0 && !Observe(shown, state)) return std::nullopt;
+  return state;
+}
+
+std::vector<Step> MakeSteps(std::span<const Operation* const> operations) {
+  bool counter = false;
+  std::unordered_map<std::string_view, int64_t> texts_read;
+  for (const Operation* operation : operations) {
+    counter |= operation->kind == Kind::kIncrement;
+    if (FoundValue(*operation)) texts_read.emplace(operation->result.value, texts_read.size() + 1);
+  }
+
+  const auto content_of = [&](std::string_view value) -> Content {
+    if (const auto integer = ParseInteger(value); integer && counter) {
+      return {Form::kInteger, *integer};
+    }
+    const auto found = texts_read.find(value);
+    return {Form::kText, found == texts_read.end() ? 0 : found->second};
+  };
+
+  std::vector<Step> steps;
+  steps.reserve(operations.size());
+  for (const Operation* operation : operations) {
+    Step& step = steps.emplace_back(Step{operation});
+    if (operation->kind == Kind::kPut) step.content = content_of(operation->value);
+    if (FoundValue(*operation)) step.content = content_of(operation->result.value);
+  }
+  return steps;
+}
+
+}  // namespace gyre::checker
