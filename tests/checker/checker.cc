@@ -130,10 +130,12 @@ class Search {
 
   std::vector<Move> MovesFrom(const Prefix& prefix) const {
     const Index urgent = Urgent(prefix);
+    // Writes that show their revisions come in that order.
     uint64_t lowest_revision = std::numeric_limits<uint64_t>::max();
     for (const Index index : prefix.open) {
       const uint64_t revision = At(index).result.revision;
-      if (revision != 0) lowest_revision = std::min(lowest_revision, revision);
+      if (revision == 0 || steps_[index].read_only()) continue;
+      lowest_revision = std::min(lowest_revision, revision);
     }
 
     std::vector<Move> moves;

@@ -89,7 +89,7 @@ std::optional<KeyState> Step::Apply(KeyState state) const {
     return ConditionMayFail(*operation, state) ? std::optional(state) : std::nullopt;
   }
   if (!ConditionMayHold(*operation, state)) return std::nullopt;
-  if (Evaluate(*this, state.content) != expected) return std::nullopt;
+  if (Evaluate(*this, state.content) != expected && !blind()) return std::nullopt;
   if (!read_only()) state.exact = false;
   if (unknown()) return state;
 

@@ -43,7 +43,7 @@ struct Step {
   // Whether both are unknown, and would do the same.
   bool Interchangeable(const Step& other) const;
 
-  // The state after it, or nothing if it cannot happen here. An unknown step must change something.
+  // The state after it, or nothing if it cannot happen here. An unknown step takes effect.
   std::optional<KeyState> Apply(KeyState state) const;
 };
 

@@ -6,3 +6,4 @@ function(gyre_unit_tests folder)
   add_test(NAME ${folder} COMMAND ${folder}_tests)
 endfunction()
 
+gyre_unit_tests(checker gyre_checker)
