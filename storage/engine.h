@@ -18,6 +18,11 @@ using BatchNumber = uint64_t;
 // Small values by name.
 using Records = std::map<std::string, std::string, std::less<>>;
 
+// Ends every message about a damaged data directory.
+inline constexpr std::string_view kReplaceNodeAdvice =
+    "This node must not serve from it again. Move the directory aside, start gyred on an empty "
+    "one, and run `gyre replace` to copy its ranges from the other replicas.";
+
 // Rows in key order, as they were when the cursor was made. Any one thread may use it.
 class Cursor {
  public:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "gyre/v1/range.pb.h"
 #include "storage/position.h"
@@ -27,9 +28,25 @@ class Receipts {
   // The highest `lowest_awaited` that the client has sent. 0 if and only if it has no receipts.
   uint64_t LowestAwaited(uint64_t client) const;
 
-  size_t client_count() const;
+  size_t client_count() const { return clients_.size(); }
   uint64_t LeastRecentClient() const;  // Needs at least one.
-  Seq forgotten() const;
+  Seq forgotten() const { return forgotten_; }
+
+ private:
+  struct Client {
+    uint64_t id = 0;
+    google::protobuf::RepeatedPtrField<v1::Receipt> receipts;  // By number. Never empty.
+    // The highest among the receipts.
+    uint64_t lowest_awaited = 0;
+    Seq latest_seq = 0;
+  };
+
+  const Client* FindClient(uint64_t id) const;
+  void Evict(uint64_t id);
+  void Keep(const v1::Receipt& receipt, uint64_t drop_below);
+
+  std::vector<Client> clients_;  // By id.
+  Seq forgotten_ = 0;
 };
 
 }  // namespace gyre::storage

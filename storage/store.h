@@ -8,12 +8,14 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/status/statusor.h>
 
 #include "base/units.h"
 #include "gyre/v1/range.pb.h"
 #include "membership/ids.h"
 #include "storage/engine.h"
+#include "storage/keys.h"
 #include "storage/position.h"
 #include "storage/receipts.h"
 
@@ -21,8 +23,8 @@ namespace gyre::storage {
 
 using Rows = google::protobuf::RepeatedPtrField<v1::Row>;
 
-// Counts a data directory's disk batches, across restarts.
-using BatchNumber = uint64_t;
+class Journal;
+class RowTable;
 
 // What a replica keeps beside its rows. All zero for a range that this node has never held.
 struct RangeState {
@@ -50,12 +52,14 @@ class JournalSearch {
     Seq after;
   };
 
+  virtual ~JournalSearch() = default;
+
   // Reads about `budget` bytes of the journal. True once the search is complete.
-  bool Advance(size_t budget);
+  virtual bool Advance(size_t budget) = 0;
 
   // The answer to the query at `index`, sorted and without repeats. Nothing if the range's floor is
   // above the seq: the journal was trimmed, or the range was copied whole, since then.
-  std::optional<std::vector<std::string>> Take(size_t index);
+  virtual std::optional<std::vector<std::string>> Take(size_t index) = 0;
 };
 
 // Everything that a node keeps on disk. It belongs to one thread, and never waits for a write.
@@ -66,6 +70,7 @@ class Store {
  public:
   // Recovers the state from the last checkpoint and the journal. The engine must outlive the store.
   static absl::StatusOr<std::unique_ptr<Store>> Open(Engine& engine, StoreOptions options);
+  ~Store();
 
   // Small records about the node itself, such as its id and its ring.
   std::optional<std::string> ReadRecord(std::string_view name) const;
@@ -115,22 +120,40 @@ class Store {
     Position position;
   };
   // The sealed batch is on disk. Returns the positions that it moved, as it recorded them, without
-  // ranges that it erased. Valid until the next Seal.
+  // ranges that have been erased since. Valid until the next Seal.
   std::span<const Durable> OnSynced();
 
   // All changes so far are durable once `synced_batch() >= latest_batch()`.
   BatchNumber latest_batch() const;
-  BatchNumber synced_batch() const;
+  BatchNumber synced_batch() const { return synced_; }
   // The memory that unsynced changes hold. Callers stop adding to it when it is large.
   size_t backlog_bytes() const;
 
-  struct Usage {
-    uint64_t keys = 0;
-    uint64_t bytes = 0;
-    uint64_t free_bytes = 0;  // On the file system.
-  };
+  using Usage = storage::Usage;
   // Estimates, cheap enough to take every second.
-  Usage usage() const;
+  Usage usage() const { return engine_.usage(); }
+
+ private:
+  Store(Engine& engine, const StoreOptions& options);
+
+  BatchNumber open_batch() const { return synced_ + (in_flight_ ? 2 : 1); }
+  bool has_changes() const;
+  void WriteRows(RangeId range, const Rows& rows, Seq seq);
+  Generation StagedGeneration(RangeId range) const;
+
+  Engine& engine_;
+  std::unique_ptr<Journal> journal_;
+  std::unique_ptr<RowTable> rows_;
+  Records records_;
+  Records unsealed_records_;
+
+  absl::flat_hash_map<RangeId, Generation> staged_;
+  absl::flat_hash_map<RangeId, BatchNumber> installing_;  // Copies, until that batch is synced.
+
+  BatchNumber synced_ = 0;
+  bool in_flight_ = false;
+  Batch sealed_;
+  std::vector<Durable> moved_;  // By the sealed batch.
 };
 
 }  // namespace gyre::storage

@@ -1,0 +1,212 @@
+#include "storage/store.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "base/check.h"
+#include "storage/journal.h"
+#include "storage/journal_search.h"
+#include "storage/row_table.h"
+
+namespace gyre::storage {
+namespace {
+
+// Keeps the callers' names apart from the journal's.
+std::string NodeRecordName(std::string_view name) { return std::string("node/").append(name); }
+
+// The generations that have rows but no range: copies that a crash cut short.
+std::vector<Generation> FindLeftovers(const Engine& engine, std::vector<Generation> live) {
+  std::vector<Generation> leftovers;
+  live.push_back(Generation{std::numeric_limits<uint64_t>::max()});
+  uint64_t from = 1;
+  for (const Generation next_live : live) {
+    while (from < Raw(next_live)) {
+      const auto gap = engine.Scan({NumberKey(from), NumberKey(Raw(next_live))});
+      if (!gap->Valid()) break;
+      leftovers.push_back(Generation{LeadingNumber(gap->key())});
+      from = Raw(leftovers.back()) + 1;
+    }
+    from = Raw(next_live) + 1;
+  }
+  return leftovers;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Store>> Store::Open(Engine& engine, StoreOptions options) {
+  std::unique_ptr<Store> store(new Store(engine, options));
+  Journal& journal = *store->journal_;
+
+  store->records_ = engine.ReadRecords();
+  if (absl::Status status = journal.Recover(store->records_); !status.ok()) return status;
+  std::erase_if(store->records_,
+                [](const auto& record) { return !record.first.starts_with(NodeRecordName("")); });
+  store->synced_ = journal.last_row();
+
+  for (const Generation leftover : FindLeftovers(engine, journal.LiveGenerations())) {
+    journal.NoteGeneration(leftover);
+    store->rows_->Erase(leftover);
+  }
+  return store;
+}
+
+Store::Store(Engine& engine, const StoreOptions& options)
+    : engine_(engine),
+      journal_(std::make_unique<Journal>(engine, options)),
+      rows_(std::make_unique<RowTable>(engine, options.cache_bytes)) {}
+
+Store::~Store() = default;
+
+std::optional<std::string> Store::ReadRecord(std::string_view name) const {
+  const auto found = records_.find(NodeRecordName(name));
+  if (found == records_.end()) return std::nullopt;
+  return found->second;
+}
+
+void Store::WriteRecord(std::string_view name, std::string value) {
+  unsealed_records_[NodeRecordName(name)] = value;
+  records_[NodeRecordName(name)] = std::move(value);
+}
+
+const RangeState& Store::state(RangeId range) { return journal_->range(range).state; }
+
+void Store::Promise(RangeId range, Ballot ballot) {
+  journal_->SetPromised(journal_->range(range), ballot);
+}
+
+void Store::Stamp(RangeId range, Ballot ballot) {
+  journal_->SetPosition(journal_->range(range), {ballot, state(range).position.seq});
+}
+
+void Store::Commit(RangeId range, Seq seq) {
+  Seq& committed = journal_->range(range).state.committed;
+  committed = std::max(committed, seq);
+}
+
+void Store::Apply(RangeId range, const v1::Entry& entry) {
+  Journal::Range& held = journal_->range(range);
+  GYRE_CHECK(entry.seq() == held.state.position.seq + 1);
+  WriteRows(range, entry.rows(), entry.seq());
+  journal_->ApplyToReceipts(held, entry);
+  journal_->SetPosition(held, {held.state.position.ballot, entry.seq()});
+}
+
+void Store::Erase(RangeId range) {
+  AbandonCopy(range);
+  installing_.erase(range);
+  if (in_flight_) {
+    std::erase_if(moved_, [range](const Durable& durable) { return durable.range == range; });
+  }
+
+  Journal::Range& held = journal_->range(range);
+  rows_->Erase(held.generation);
+  journal_->SetGeneration(held, kNoGeneration);
+  journal_->SetPromised(held, {});
+  journal_->SetPosition(held, {});
+  journal_->SetReceipts(held, {});
+  journal_->CutChain(held);
+  held.state.committed = 0;
+  held.moved = false;
+}
+
+std::string_view Store::Read(RangeId range, std::string_view key) {
+  GYRE_CHECK(readable(range));
+  return rows_->Read(journal_->range(range).generation, key);
+}
+
+std::unique_ptr<Cursor> Store::Scan(RangeId range, std::string_view from) {
+  GYRE_CHECK(readable(range));
+  return rows_->Scan(journal_->range(range).generation, from);
+}
+
+std::unique_ptr<JournalSearch> Store::SearchJournal(std::span<const JournalSearch::Query> queries) {
+  return StartSearch(*journal_, queries);
+}
+
+void Store::InstallChanges(RangeId range, Position position, const Rows& rows, Receipts receipts) {
+  Journal::Range& held = journal_->range(range);
+  WriteRows(range, rows, position.seq);
+  journal_->SetReceipts(held, std::move(receipts));
+  journal_->SetPosition(held, position);
+}
+
+void Store::BeginCopy(RangeId range) {
+  AbandonCopy(range);
+  staged_[range] = journal_->NewGeneration();
+}
+
+void Store::ExtendCopy(RangeId range, const Rows& rows) {
+  rows_->Append(StagedGeneration(range), rows);
+}
+
+void Store::PatchCopy(RangeId range, const v1::Row& row) {
+  rows_->Write(StagedGeneration(range), row.key(), row.stored());
+}
+
+void Store::AbandonCopy(RangeId range) {
+  if (const auto staged = staged_.extract(range)) rows_->Erase(staged.mapped());
+}
+
+void Store::InstallCopy(RangeId range, Position position, Receipts receipts) {
+  Journal::Range& held = journal_->range(range);
+  rows_->Erase(held.generation);
+  journal_->SetGeneration(held, StagedGeneration(range));
+  journal_->SetReceipts(held, std::move(receipts));
+  journal_->SetPosition(held, position);
+  journal_->CutChain(held);
+  staged_.erase(range);
+  installing_[range] = open_batch();
+}
+
+bool Store::readable(RangeId range) const {
+  return installing_.empty() || !installing_.contains(range);
+}
+
+const Batch* Store::Seal() {
+  if (in_flight_ || !has_changes()) return nullptr;
+  in_flight_ = true;
+  moved_.clear();
+  sealed_.records.swap(unsealed_records_);
+  rows_->Seal(sealed_);
+  journal_->Seal(sealed_, moved_);
+  return &sealed_;
+}
+
+std::span<const Store::Durable> Store::OnSynced() {
+  GYRE_CHECK(in_flight_);
+  in_flight_ = false;
+  synced_ = sealed_.number;
+  rows_->OnSynced();
+  journal_->OnSynced();
+  sealed_ = {};
+  absl::erase_if(installing_, [this](const auto& copy) { return copy.second <= synced_; });
+  return moved_;
+}
+
+BatchNumber Store::latest_batch() const { return open_batch() - (has_changes() ? 0 : 1); }
+
+size_t Store::backlog_bytes() const {
+  return rows_->backlog_bytes() + journal_->backlog_bytes() + sealed_.journal_row.size();
+}
+
+bool Store::has_changes() const {
+  return journal_->has_changes() || rows_->has_changes() || !unsealed_records_.empty();
+}
+
+void Store::WriteRows(RangeId range, const Rows& rows, Seq seq) {
+  Journal::Range& held = journal_->range(range);
+  for (const v1::Row& row : rows) {
+    if (held.generation == kNoGeneration) journal_->SetGeneration(held, journal_->NewGeneration());
+    rows_->Write(held.generation, row.key(), row.stored());
+    journal_->AddKey(held, row.key(), seq);
+  }
+}
+
+Generation Store::StagedGeneration(RangeId range) const {
+  const auto found = staged_.find(range);
+  GYRE_CHECK(found != staged_.end());
+  return found->second;
+}
+
+}  // namespace gyre::storage

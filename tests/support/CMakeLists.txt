@@ -1,0 +1,1 @@
+gyre_library(gyre_test_support FOLDERS . PUBLIC gyre_storage)
