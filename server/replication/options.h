@@ -18,6 +18,8 @@ struct Options {
   Duration settling = 1s;
   // The same, for one that fell silent or whose disk stalled, and so may well do it again.
   Duration probation = 10s;
+  // A disk that takes this long over a batch has stalled. More tolerates slower disks as leaders.
+  Duration disk_stall = 400ms;
 
   // Clients whose results a range keeps. More costs memory; fewer ends more retries as unknown.
   size_t clients_per_range = 256;

@@ -20,6 +20,10 @@
 
 namespace gyre::replication {
 
+class Peer;
+class Replica;
+struct Context;
+
 // Called exactly once, unless the replicator is destroyed first. It may submit more requests.
 using Done = absl::AnyInvocable<void(v1::Response&&)>;
 
@@ -42,12 +46,13 @@ class Replicator {
   // be decided: founded, or returned by a read of the system range, here or elsewhere. A first ring
   // takes effect only once it is synced.
   void AdoptRing(RingPtr ring);
-  const RingPtr& ring() const;  // Null until there is one. Frames bring rings too.
+  const RingPtr& ring() const;  // Null until there is one. Frames bring later ones too.
   Epoch stored_epoch() const;   // Of the latest ring that is synced, or 0.
 
   // Checks the request, and takes it to the leader of its keys' range, waiting out a failover.
   // `done` runs by the request's timeout, and never inside this call. A write without an origin is
-  // retried here, and its outcome is DONE, INVALID, NOT_APPLIED or UNKNOWN for the write as a whole.
+  // retried here, and its outcome is DONE, INVALID, NOT_APPLIED or UNKNOWN for the write as a
+  // whole.
   void Submit(v1::Request request, Done done);
   // The same, for keys of the system range.
   void SubmitToSystemRange(v1::Request request, Done done);
@@ -90,6 +95,21 @@ class Replicator {
   void PinSnapshots(uint64_t id, std::span<const RangeId> ranges);
   // Nothing if it has not arrived, or was taken before.
   std::optional<Snapshot> TakeSnapshot(uint64_t id, RangeId range);
+
+ private:
+  struct Parts;
+
+  void Follow(RingPtr ring);
+  void Deliver(Peer& peer, v1::Frame& frame);
+  void Deliver(NodeId from, const v1::RangeMessage& message);
+  void Confirm(Peer& peer, const v1::Probe& probe);
+  void Interrupt(NodeId peer);
+  void ReleaseHeld();
+  void Pin(uint64_t id, RangeId range);
+  Replica* ReplicaOf(uint32_t range) const;
+
+  std::unique_ptr<Parts> parts_;  // Behind a pointer, so that their headers stay in this folder.
+  Context& context_;
 };
 
 }  // namespace gyre::replication

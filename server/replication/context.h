@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "base/units.h"
+#include "gyre/v1/link.pb.h"
+#include "gyre/v1/report.pb.h"
+#include "membership/ring.h"
+#include "server/replication/options.h"
+#include "server/replication/peer.h"
+#include "storage/store.h"
+
+namespace gyre::replication {
+
+// Who awaits a response: this node's router, or another's.
+struct Asker {
+  NodeId node;
+  uint64_t tag;
+};
+
+// What the ranges of one node share: its ring, disk, links and time.
+struct Context {
+  Context(Options options, Self self, storage::Store& store)
+      : options(options), self(self), store(store) {}
+
+  // Made at first mention, and valid as long as the context is. Never this node itself.
+  Peer& PeerOf(NodeId node);
+  // This node counts as up.
+  bool IsUp(NodeId node) const;
+
+  // A message for the caller to fill in, to go with the next flush. The peer must be up.
+  v1::RangeMessage& Send(Peer& peer, RangeId range, Ballot ballot, size_t bytes = 0);
+  // The same, but it leaves only once every change so far is synced. `to` may be this node.
+  v1::RangeMessage& SendOnceSynced(NodeId to, RangeId range, Ballot ballot);
+
+  void Answer(Asker asker, v1::Response&& response);
+
+  // Has every replica ticked at that time, or soon after.
+  void WakeAt(Instant time) { wake_at = std::min(wake_at, time); }
+
+  bool disk_backed_up() const { return store.backlog_bytes() > options.queue_bytes; }
+
+  const Options options;
+  Self self;
+  storage::Store& store;
+  RingPtr ring;
+  std::map<NodeId, Peer> peers;
+
+  Instant now;
+  Instant wake_at = Instant::max();
+
+  struct Held {
+    storage::BatchNumber until;
+    NodeId to;
+    v1::RangeMessage message;
+  };
+  std::deque<Held> held;
+
+  // For this node's router: responses from its own leaders, and a reason to try waiting requests.
+  std::vector<v1::Response> answers;
+  bool leaders_changed = false;
+
+  // The id of the probes that the next flush sends.
+  uint64_t next_probe = 1;
+  // The memory of the requests that this node's leaders have taken and not answered.
+  size_t waiting_bytes = 0;
+  // Requests and entries handled since the last tick. Bulk copies give way to them.
+  size_t client_work = 0;
+
+  v1::ReplicationReport counters;
+};
+
+}  // namespace gyre::replication

@@ -1,0 +1,353 @@
+#include "server/replication/leader.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/check.h"
+#include "proto/outcome.h"
+#include "server/data/evaluate.h"
+
+namespace gyre::replication {
+namespace {
+
+constexpr Duration kLongestPause = 100ms;
+constexpr Duration kBehind = 1s;
+constexpr size_t kWaiterOverhead = 256;
+
+}  // namespace
+
+Leader::Leader(Context& context, CatchUpQueue& catch_ups, RangeId range)
+    : context_(context),
+      catch_ups_(catch_ups),
+      range_(range),
+      state_(context.store.state(range)),
+      ballot_(state_.promised),
+      inherited_(state_.position) {
+  GYRE_CHECK(ballot_.node == context_.self.id && ballot_.epoch == placement().since);
+  context_.store.Stamp(range_, ballot_);
+  context_.counters.set_takeovers(context_.counters.takeovers() + 1);
+  OnRing();
+}
+
+Leader::~Leader() {
+  // Rule 1, taking over: a later leader may or may not commit what this one wrote.
+  while (!writes_.empty()) Finish(writes_, v1::Response::UNKNOWN);
+  while (!reads_.empty()) Finish(reads_, v1::Response::NOT_APPLIED);
+}
+
+const Leader::Follower* Leader::Find(NodeId node) const {
+  const auto found = std::ranges::find(followers_, node, [](auto& f) { return f.peer->id(); });
+  return found == followers_.end() ? nullptr : &*found;
+}
+
+Leader::Follower* Leader::Find(NodeId node) {
+  return const_cast<Follower*>(std::as_const(*this).Find(node));
+}
+
+v1::RangeMessage& Leader::Send(Follower& follower, size_t bytes) {
+  v1::RangeMessage& message = context_.Send(*follower.peer, range_, ballot_, bytes);
+  message.set_committed(state_.committed);
+  return message;
+}
+
+// ---- Requests ----
+
+bool Leader::Execute(const v1::Request& request, Asker asker) {
+  if (!serving_ || handing_to_ != kNoNode) return false;
+  // The system range is exempt, so that an overloaded cluster can still be given more nodes.
+  const bool overloaded = context_.waiting_bytes > context_.options.queue_bytes;
+  if (overloaded && range_ != context_.ring->system_range()) return false;
+  ++context_.client_work;
+
+  if (IsWrite(request.operations(0))) {
+    if (context_.disk_backed_up()) return false;
+    Write(request, asker);
+  } else {
+    v1::Response response;
+    data::EvaluateReads(request, context_.store, range_, *response.mutable_results());
+    AnswerAsRead(asker, std::move(response));
+  }
+  return true;
+}
+
+void Leader::Write(const v1::Request& request, Asker asker) {
+  const v1::Origin& origin = request.origin();
+  const storage::Receipts& receipts = state_.receipts;
+  v1::Response response;
+
+  // An earlier attempt got here, though perhaps not yet to a quorum.
+  if (const v1::Receipt* receipt = receipts.Find(origin.client(), origin.number())) {
+    *response.mutable_results() = receipt->results();
+    return AnswerAsRead(asker, std::move(response));
+  }
+
+  // Having no receipt proves nothing if the client let it go, or if we evicted it.
+  const uint64_t lowest_awaited = receipts.LowestAwaited(origin.client());
+  if (origin.number() < lowest_awaited || origin.mark() < receipts.forgotten()) {
+    response.set_outcome(v1::Response::STALE_MARK);
+    response.set_committed(state_.committed);
+    return context_.Answer(asker, std::move(response));
+  }
+
+  // Rule 3, writing: against our state, uncommitted writes included.
+  v1::Entry entry;
+  entry.set_seq(state_.position.seq + 1);
+  data::EvaluateWrites(request, context_.store, range_, entry, *response.mutable_results());
+
+  // Rule 4, reading: a write that changes nothing is a read. On a retry it must leave a receipt
+  // all the same, or an earlier attempt that is still on its way could succeed after we said no.
+  if (entry.rows().empty() && !origin.retry()) return AnswerAsRead(asker, std::move(response));
+
+  v1::Receipt& receipt = *entry.mutable_receipt();
+  receipt.set_client(origin.client());
+  receipt.set_number(origin.number());
+  receipt.set_lowest_awaited(origin.lowest_awaited());
+  receipt.set_seq(entry.seq());
+  *receipt.mutable_results() = response.results();
+  if (lowest_awaited == 0 && receipts.client_count() >= context_.options.clients_per_range) {
+    entry.set_evicted(receipts.LeastRecentClient());
+  }
+
+  const size_t bytes = entry.ByteSizeLong();
+  context_.store.Apply(range_, entry);
+  Replicate(entry, bytes);
+  Wait(writes_, {asker, std::move(response), entry.seq(), 0, bytes});
+}
+
+void Leader::Replicate(const v1::Entry& entry, size_t bytes) {
+  committed_told_ = state_.committed;
+  for (Follower& follower : followers_) {
+    if (follower.stage < Follower::Stage::kCatchingUp) continue;
+    if (follower.peer->congested()) {
+      Restart(follower);  // The journal is its queue from here on.
+    } else if (follower.catch_up != nullptr && !follower.catch_up->started()) {
+      follower.catch_up->NoteChanges(entry);
+    } else {
+      *Send(follower, bytes).mutable_entry() = entry;
+    }
+  }
+}
+
+// Rule 4, reading: what we saw must be committed, and a quorum must still know no later ballot.
+void Leader::AnswerAsRead(Asker asker, v1::Response&& response) {
+  const size_t bytes = response.ByteSizeLong();
+  Wait(reads_, {asker, std::move(response), state_.position.seq, context_.next_probe, bytes});
+  if (std::exchange(probed_, context_.next_probe) != context_.next_probe) {
+    for (Follower& follower : followers_) Probe(follower);
+  }
+  Release();
+}
+
+void Leader::Probe(Follower& follower) {
+  if (follower.stage == Follower::Stage::kUnasked) return;
+  if (!Contains(placement().voters(), follower.peer->id())) return;
+  v1::Probe& probe = *follower.peer->Outgoing().mutable_probe();
+  probe.set_id(context_.next_probe);
+  probe.add_ranges(Raw(range_));
+  probe.add_epochs(Raw(ballot_.epoch));
+  probe.add_rounds(ballot_.round);
+}
+
+void Leader::Wait(std::deque<Waiter>& queue, Waiter&& waiter) {
+  context_.waiting_bytes += waiter.bytes + kWaiterOverhead;
+  queue.push_back(std::move(waiter));
+}
+
+void Leader::Finish(std::deque<Waiter>& queue, v1::Response::Outcome outcome) {
+  Waiter& waiter = queue.front();
+  if (outcome != v1::Response::DONE) waiter.response.clear_results();
+  waiter.response.set_outcome(outcome);
+  waiter.response.set_committed(state_.committed);
+  context_.waiting_bytes -= waiter.bytes + kWaiterOverhead;
+  context_.Answer(waiter.asker, std::move(waiter.response));
+  queue.pop_front();
+}
+
+// ---- Counting ----
+
+void Leader::OnHolding(NodeId from, Seq seq) {
+  GYRE_CHECK(seq <= state_.position.seq);
+  if (from == context_.self.id) {
+    holding_ = seq;
+  } else if (Follower* follower = Find(from)) {
+    follower->holding = std::max(follower->holding.value_or(0), seq);
+    NoticeCaughtUp(*follower);
+  }
+  Commit();
+  Release();
+}
+
+void Leader::OnConfirmed(NodeId from, uint64_t probe) {
+  if (Follower* follower = Find(from)) follower->confirmed = std::max(follower->confirmed, probe);
+  Release();
+}
+
+// Rule 2, counting: only durable positions under this ballot count, our own too.
+void Leader::Commit() {
+  const auto commit_if_held = [this](std::optional<Seq> seq) {
+    if (!seq || (serving_ && *seq <= state_.committed)) return;
+    const auto holds = [&](NodeId node) {
+      return (node == context_.self.id ? holding_ : Find(node)->holding) >= seq;
+    };
+    if (!placement().HasQuorum(holds)) return;
+    context_.store.Commit(range_, std::max(*seq, state_.committed));
+    if (!std::exchange(serving_, true)) context_.leaders_changed = true;
+  };
+  commit_if_held(holding_);
+  for (const Follower& follower : followers_) commit_if_held(follower.holding);
+}
+
+void Leader::Release() {
+  while (!writes_.empty() && writes_.front().seq <= state_.committed) {
+    Finish(writes_, v1::Response::DONE);
+  }
+  const auto confirmed = [this](NodeId node) {
+    return node == context_.self.id || Find(node)->confirmed >= reads_.front().probe;
+  };
+  while (!reads_.empty() && reads_.front().seq <= state_.committed &&
+         placement().HasQuorum(confirmed)) {
+    Finish(reads_, v1::Response::DONE);
+  }
+}
+
+// ---- Followers ----
+
+void Leader::OnRing() {
+  const NodeList& replicas = placement().replicas;
+  std::erase_if(followers_, [&](const Follower& f) { return !Contains(replicas, f.peer->id()); });
+  for (const NodeId node : replicas) {
+    if (node == context_.self.id) continue;
+    const bool known = Find(node) != nullptr;
+    if (!known) followers_.push_back({.peer = &context_.PeerOf(node)});
+    // Under a ring that we skipped, a replica without a vote may have erased the range.
+    if (!known || !Contains(placement().voters(), node)) Restart(node);
+  }
+}
+
+void Leader::Restart(NodeId node) {
+  if (Follower* follower = Find(node)) Restart(*follower);
+}
+
+void Leader::Restart(Follower& follower) {
+  follower.stage = Follower::Stage::kUnasked;
+  follower.catch_up.reset();
+  follower.holding.reset();
+  Ask(follower);
+}
+
+void Leader::Ask(Follower& follower) {
+  if (!follower.peer->up() || follower.peer->congested()) return;
+  follower.stage = Follower::Stage::kAsked;
+  follower.announcement = ++announcements_;
+  v1::RangeMessage::Announce& announce = *Send(follower).mutable_announce();
+  announce.set_id(follower.announcement);
+  Encode(inherited_, announce.mutable_inherited());
+  if (!reads_.empty()) Probe(follower);
+}
+
+void Leader::OnReport(NodeId from, const v1::RangeMessage::Report& report) {
+  Follower* follower = Find(from);
+  if (follower == nullptr || follower->stage != Follower::Stage::kAsked) return;
+  if (report.id() != follower->announcement) return;
+
+  const Position position = Decode(report.position());
+  if (position == state_.position) {
+    Stream(*follower, position.seq);
+  } else {
+    follower->stage = Follower::Stage::kCatchingUp;
+    follower->catch_up = std::make_shared<CatchUp>(context_, range_, *follower->peer, report);
+    catch_ups_.Add(follower->catch_up);
+  }
+  if (position.ballot == ballot_) OnHolding(from, position.seq);
+}
+
+void Leader::NoticeCaughtUp(Follower& follower) {
+  if (follower.catch_up == nullptr) return;
+  const std::optional<Seq> installed = follower.catch_up->finished_at();
+  if (installed && follower.holding >= installed) Stream(follower, *installed);
+}
+
+void Leader::Stream(Follower& follower, Seq from) {
+  follower.stage = Follower::Stage::kStreaming;
+  follower.catch_up.reset();
+  follower.goal = from;
+  follower.goal_set_at = context_.now;
+}
+
+bool Leader::InStep(const Follower& follower) const {
+  return follower.stage == Follower::Stage::kStreaming &&
+         context_.now - follower.goal_set_at < kBehind;
+}
+
+NodeList Leader::Behind() const {
+  NodeList behind;
+  for (const Follower& follower : followers_) {
+    if (!InStep(follower)) behind.push_back(follower.peer->id());
+  }
+  return behind;
+}
+
+void Leader::Pin(uint64_t id) {
+  for (Follower& follower : followers_) {
+    if (follower.stage == Follower::Stage::kStreaming) Send(follower).mutable_pin()->set_id(id);
+  }
+}
+
+void Leader::Review() {
+  // On a busy range the next entry tells the followers what is committed.
+  const bool quiet = std::exchange(seq_at_review_, state_.position.seq) == state_.position.seq;
+  const bool tell = quiet && std::exchange(committed_told_, state_.committed) < state_.committed;
+
+  for (Follower& follower : followers_) {
+    if (follower.stage == Follower::Stage::kUnasked) Ask(follower);
+    if (follower.stage != Follower::Stage::kStreaming) continue;
+    if (tell) Send(follower).mutable_commit();
+    if (follower.holding >= follower.goal) Stream(follower, state_.position.seq);
+  }
+
+  if (!serving_ || handing_to_ != kNoNode || context_.now < handover_at_) return;
+  handing_to_ = ChooseSuccessor();
+  if (handing_to_ == kNoNode) return;
+  handover_at_ = context_.now + kLongestPause;
+  context_.WakeAt(handover_at_);
+}
+
+// ---- Handing over ----
+
+NodeId Leader::ChooseSuccessor() const {
+  const Self& self = context_.self;
+  const bool stalled = self.disk_wait > context_.options.disk_stall;
+  for (const NodeId node : placement().voters()) {
+    const Follower* follower = Find(node);
+    if (follower == nullptr || !InStep(*follower) || follower->peer->stopping()) continue;
+    const Peer& peer = *follower->peer;
+    if (self.stopping || (stalled && peer.disk_wait() < self.disk_wait / 4)) return node;
+    if (node == placement().current.front() && peer.settled(context_.now)) return node;
+  }
+  return kNoNode;
+}
+
+NodeId Leader::successor() const {
+  if (handing_to_ == kNoNode || !writes_.empty() || !reads_.empty()) return kNoNode;
+  return Find(handing_to_)->holding == state_.position.seq ? handing_to_ : kNoNode;
+}
+
+void Leader::Tick() {
+  if (handing_to_ == kNoNode) return;
+  if (context_.now < handover_at_) return context_.WakeAt(handover_at_);
+
+  // Rule 6, handing over: it takes too long, so serve again and try later.
+  handing_to_ = kNoNode;
+  handover_at_ =
+      context_.now + (context_.self.stopping ? kLongestPause : context_.options.settling);
+  context_.leaders_changed = true;
+}
+
+void Leader::Resign() {
+  const NodeId next = successor();
+  for (Follower& follower : followers_) {
+    if (follower.peer->up()) Send(follower).mutable_resign()->set_successor(Raw(next));
+  }
+}
+
+}  // namespace gyre::replication

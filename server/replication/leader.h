@@ -1,0 +1,121 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "server/replication/catch_up.h"
+#include "server/replication/context.h"
+
+namespace gyre::replication {
+
+// Leads one range under one ballot: rules 2, 3, 4 and 6. Its replica destroys it when the ballot
+// ends, which answers every request that still waits.
+class Leader {
+ public:
+  // The range's `promised` must be this node's ballot, and a quorum must have promised it too.
+  Leader(Context& context, CatchUpQueue& catch_ups, RangeId range);
+  ~Leader();
+
+  Leader(const Leader&) = delete;
+  Leader& operator=(const Leader&) = delete;
+
+  Ballot ballot() const { return ballot_; }
+  // Rule 2: a quorum holds a position under this ballot.
+  bool serving() const { return serving_; }
+  // Rule 6: the voter that has everything and should run now, or kNoNode.
+  NodeId successor() const;
+
+  // False, with nothing done, if it cannot take the request at the moment.
+  bool Execute(const v1::Request& request, Asker asker);
+
+  // Only for messages under this ballot.
+  void OnReport(NodeId from, const v1::RangeMessage::Report& report);
+  void OnHolding(NodeId from, Seq seq);  // `from` may be this node.
+  void OnConfirmed(NodeId from, uint64_t probe);
+
+  // Forgets where the follower stands, and asks it as soon as it can be reached.
+  void Restart(NodeId node);
+  // After a new ring that leaves the voters as they were.
+  void OnRing();
+  // A few times a second: whatever is not urgent.
+  void Review();
+  void Tick();
+
+  // Tells the followers that this ballot is over.
+  void Resign();
+  void Pin(uint64_t id);
+
+  // The replicas that are down, catching up, or a second or more behind.
+  NodeList Behind() const;
+
+ private:
+  struct Follower {
+    enum class Stage { kUnasked, kAsked, kCatchingUp, kStreaming };
+
+    Peer* peer;
+    Stage stage = Stage::kUnasked;
+    uint64_t announcement = 0;
+    std::shared_ptr<CatchUp> catch_up;
+    std::optional<Seq> holding;  // Durable, and under this ballot.
+    uint64_t confirmed = 0;      // The latest probe.
+
+    // Lag is timed by setting a goal, and a new one whenever it is reached.
+    Seq goal = 0;
+    Instant goal_set_at;
+  };
+
+  // An answer that may not be given yet.
+  struct Waiter {
+    Asker asker;
+    v1::Response response;
+    Seq seq;
+    uint64_t probe;  // 0 for a write.
+    size_t bytes;
+  };
+
+  const Placement& placement() const { return context_.ring->PlacementOf(range_); }
+  Follower* Find(NodeId node);
+  const Follower* Find(NodeId node) const;
+
+  void Write(const v1::Request& request, Asker asker);
+  void Replicate(const v1::Entry& entry, size_t bytes);
+  void AnswerAsRead(Asker asker, v1::Response&& response);
+  void Wait(std::deque<Waiter>& queue, Waiter&& waiter);
+  void Finish(std::deque<Waiter>& queue, v1::Response::Outcome outcome);
+  void Probe(Follower& follower);
+  void Commit();
+  void Release();
+
+  v1::RangeMessage& Send(Follower& follower, size_t bytes = 0);
+  void Ask(Follower& follower);
+  void Restart(Follower& follower);
+  void Stream(Follower& follower, Seq from);
+  void NoticeCaughtUp(Follower& follower);
+  bool InStep(const Follower& follower) const;
+  NodeId ChooseSuccessor() const;
+
+  Context& context_;
+  CatchUpQueue& catch_ups_;
+  const RangeId range_;
+  const storage::RangeState& state_;
+  const Ballot ballot_;
+  const Position inherited_;
+
+  std::vector<Follower> followers_;
+  std::optional<Seq> holding_;
+  bool serving_ = false;
+  uint64_t announcements_ = 0;
+  uint64_t probed_ = 0;
+  Seq committed_told_ = 0;
+  Seq seq_at_review_ = 0;
+
+  std::deque<Waiter> writes_;
+  std::deque<Waiter> reads_;
+
+  NodeId handing_to_ = kNoNode;
+  Instant handover_at_;  // When the pause ends, or when the next one may begin.
+};
+
+}  // namespace gyre::replication

@@ -1,0 +1,381 @@
+#include "server/replication/replicator.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "base/check.h"
+#include "server/replication/catch_up.h"
+#include "server/replication/context.h"
+#include "server/replication/lineage.h"
+#include "server/replication/replica.h"
+#include "server/replication/router.h"
+
+namespace gyre::replication {
+namespace {
+
+constexpr std::string_view kRingRecord = "ring";
+
+constexpr Duration kReviewInterval = 100ms;
+constexpr Duration kSnapshotLife = 30s;
+// How long a slow batch counts against a disk that has had nothing to do since.
+constexpr Duration kDiskMemory = 5s;
+// Time in which this process did not run is no evidence against its peers or its disk.
+constexpr Duration kLongestTick = 100ms;
+
+}  // namespace
+
+struct Replicator::Parts {
+  Parts(Options options, Self self, storage::Store& store) : context(options, self, store) {}
+
+  Context context;
+  Lineage lineage{context};
+  CatchUpQueue catch_ups{context};
+  Replicas replicas;
+  Router router{context, replicas};
+
+  RingPtr first_ring;  // Until it is synced.
+  Epoch stored_epoch{};
+  storage::BatchNumber ring_batch = 0;
+
+  std::optional<Instant> last_tick;
+  Instant review_at;
+
+  std::optional<Instant> sealed_at;  // Of the batch in flight.
+  Instant synced_at;
+  Duration last_batch_took{};
+
+  struct Pinned {
+    Snapshot snapshot;
+    Instant until;
+  };
+  std::map<std::pair<uint64_t, RangeId>, Pinned> pinned;
+};
+
+Replicator::Replicator(Options options, NodeId self, uint64_t boot, storage::Store& store)
+    : parts_(std::make_unique<Parts>(options, Self{.id = self, .boot = boot}, store)),
+      context_(parts_->context) {
+  const std::optional<std::string> record = store.ReadRecord(kRingRecord);
+  if (!record) return;
+  v1::Ring proto;
+  GYRE_CHECK(proto.ParseFromString(*record));
+  Follow(Ring::Create(std::move(proto)).value());
+  parts_->stored_epoch = context_.ring->epoch();
+}
+
+Replicator::~Replicator() = default;
+
+// ---- The ring ----
+
+const RingPtr& Replicator::ring() const { return context_.ring; }
+Epoch Replicator::stored_epoch() const { return parts_->stored_epoch; }
+
+void Replicator::AdoptRing(RingPtr ring) {
+  const RingPtr& latest = context_.ring != nullptr ? context_.ring : parts_->first_ring;
+  if (latest != nullptr &&
+      (ring->cluster() != latest->cluster() || ring->epoch() <= latest->epoch() ||
+       ring->range_count() != latest->range_count())) {
+    return;
+  }
+  // Rule 8, fencing: batches are ordered, so the ring is on disk before anything done under it.
+  context_.store.WriteRecord(kRingRecord, ring->proto().SerializeAsString());
+  parts_->ring_batch = context_.store.latest_batch();
+  if (context_.ring != nullptr) return Follow(std::move(ring));
+  // A founder that forgot its cluster in a crash would found a second one.
+  parts_->first_ring = std::move(ring);
+}
+
+void Replicator::Follow(RingPtr ring) {
+  const RingPtr previous = std::exchange(context_.ring, std::move(ring));
+  for (const v1::Member& member : context_.ring->members()) {
+    if (NodeId{member.id()} != context_.self.id) context_.PeerOf(NodeId{member.id()});
+  }
+
+  parts_->replicas.resize(context_.ring->range_count() + 1);
+  for (size_t index = 0; index < parts_->replicas.size(); ++index) {
+    const auto range = static_cast<RangeId>(index);
+    std::unique_ptr<Replica>& replica = parts_->replicas[index];
+    const bool holds = Contains(context_.ring->PlacementOf(range).replicas, context_.self.id);
+    if (holds && replica == nullptr) {
+      replica = std::make_unique<Replica>(context_, parts_->catch_ups, range);
+    } else if (holds) {
+      replica->OnRing();
+    } else if (replica != nullptr) {
+      // Rule 7, moving: the range has other replicas now.
+      replica.reset();
+      context_.store.Erase(range);
+    }
+  }
+}
+
+Replica* Replicator::ReplicaOf(uint32_t range) const {
+  return range < parts_->replicas.size() ? parts_->replicas[range].get() : nullptr;
+}
+
+// ---- Inputs ----
+
+void Replicator::Submit(v1::Request request, Done done) {
+  parts_->router.Submit(std::move(request), /*system_range=*/false, std::move(done));
+}
+
+void Replicator::SubmitToSystemRange(v1::Request request, Done done) {
+  parts_->router.Submit(std::move(request), /*system_range=*/true, std::move(done));
+}
+
+Replicator::Reception Replicator::OnFrame(v1::Frame& frame) {
+  const NodeId from{frame.from()};
+  if (context_.ring == nullptr || ClusterId{frame.cluster()} != context_.ring->cluster()) return {};
+  if (NodeId{frame.to()} != context_.self.id || from == context_.self.id) return {};
+  if (!frame.rejection().empty()) parts_->lineage.OnRejected(frame);
+  if (!frame.rejection().empty() || parts_->lineage.rejected()) return {};
+
+  Peer& peer = context_.PeerOf(from);
+  const Peer::Identity identity = peer.Identify(frame);
+  if (identity == Peer::Identity::kUndecided) return {};
+  if (identity != Peer::Identity::kGenuine) {
+    return {.rejection = parts_->lineage.Reject(frame, identity)};
+  }
+
+  if (frame.has_ring() && Epoch{frame.ring().epoch()} > context_.ring->epoch()) {
+    if (absl::StatusOr<RingPtr> ring = Ring::Create(frame.ring()); ring.ok()) AdoptRing(*ring);
+  }
+  const Peer::Arrival arrival = peer.Receive(frame, context_.ring->epoch(), context_.now);
+  if (arrival.interrupted) Interrupt(from);
+  if (arrival.deliver) Deliver(peer, frame);
+  return {.accepted = true};
+}
+
+void Replicator::Deliver(Peer& peer, v1::Frame& frame) {
+  const NodeId from = peer.id();
+  for (const v1::RangeMessage& message : frame.messages()) Deliver(from, message);
+  if (frame.has_probe()) Confirm(peer, frame.probe());
+  for (const v1::Confirmation& confirmation : frame.confirmations()) {
+    for (const uint32_t range : confirmation.ranges()) {
+      if (Replica* replica = ReplicaOf(range)) replica->OnConfirmed(from, confirmation.id());
+    }
+  }
+  for (const v1::Forward& forward : frame.forwards()) {
+    if (forward.range() < parts_->replicas.size()) parts_->router.OnForward(from, forward);
+  }
+  for (v1::Response& response : *frame.mutable_responses()) {
+    parts_->router.OnResponse(from, std::move(response));
+  }
+}
+
+void Replicator::Deliver(NodeId from, const v1::RangeMessage& message) {
+  const auto range = static_cast<RangeId>(message.range());
+  if (message.has_part_done()) {
+    size_t& in_flight = context_.PeerOf(from).part_bytes_in_flight;
+    in_flight -= std::min<size_t>(in_flight, message.part_done().bytes());
+    return;
+  }
+
+  Replica* replica = ReplicaOf(message.range());
+  if (replica != nullptr) replica->OnMessage(from, message);
+
+  // The sender's window opens as our disk takes its parts, and also for those that we refused.
+  if (message.has_part()) {
+    context_.SendOnceSynced(from, range, {})
+        .mutable_part_done()
+        ->set_bytes(message.part().ByteSizeLong());
+  }
+  if (message.has_pin() && replica != nullptr && replica->in_step()) Pin(message.pin().id(), range);
+}
+
+void Replicator::Confirm(Peer& peer, const v1::Probe& probe) {
+  if (probe.epochs_size() != probe.ranges_size() || probe.rounds_size() != probe.ranges_size()) {
+    return;
+  }
+  v1::Confirmation& confirmation = *peer.Outgoing().add_confirmations();
+  confirmation.set_id(probe.id());
+  for (int index = 0; index < probe.ranges_size(); ++index) {
+    Replica* replica = ReplicaOf(probe.ranges(index));
+    const Ballot ballot{Epoch{probe.epochs(index)}, probe.rounds(index), peer.id()};
+    if (replica != nullptr && replica->OnProbe(ballot))
+      confirmation.add_ranges(probe.ranges(index));
+  }
+}
+
+void Replicator::OnLinkDown(NodeId peer) {
+  const auto found = context_.peers.find(peer);
+  if (found != context_.peers.end() && found->second.OnLinkDown()) Interrupt(peer);
+}
+
+void Replicator::Interrupt(NodeId peer) {
+  for (const std::unique_ptr<Replica>& replica : parts_->replicas) {
+    if (replica != nullptr) replica->OnInterrupted(peer);
+  }
+  parts_->router.OnInterrupted(peer);
+}
+
+void Replicator::OnSynced() {
+  parts_->last_batch_took = context_.now - *std::exchange(parts_->sealed_at, std::nullopt);
+  parts_->synced_at = context_.now;
+  for (const auto& [range, position] : context_.store.OnSynced()) {
+    if (Replica* replica = ReplicaOf(Raw(range))) replica->OnDurable(position);
+  }
+  context_.self.synced = context_.store.synced_batch();
+  parts_->lineage.OnSynced();
+
+  if (context_.self.synced < parts_->ring_batch) return;
+  if (parts_->first_ring != nullptr) Follow(std::exchange(parts_->first_ring, nullptr));
+  if (context_.ring != nullptr) parts_->stored_epoch = context_.ring->epoch();
+}
+
+void Replicator::Tick(Instant now) {
+  context_.now += std::min(now - parts_->last_tick.value_or(now), kLongestTick);
+  parts_->last_tick = now;
+
+  const bool remembered = context_.now - parts_->synced_at < kDiskMemory;
+  context_.self.disk_wait = std::max(context_.now - parts_->sealed_at.value_or(context_.now),
+                                     remembered ? parts_->last_batch_took : Duration{});
+  for (auto& [node, peer] : context_.peers) {
+    if (peer.CheckSilence(context_.now)) Interrupt(node);
+  }
+  parts_->router.Tick();
+  parts_->catch_ups.Tick();
+
+  if (context_.now < parts_->review_at) return;
+  parts_->review_at = context_.now + kReviewInterval;
+  for (const std::unique_ptr<Replica>& replica : parts_->replicas) {
+    if (replica != nullptr) replica->Review();
+  }
+  std::erase_if(parts_->pinned, [&](const auto& pin) { return pin.second.until <= context_.now; });
+}
+
+// ---- Effects ----
+
+void Replicator::Flush(Outbox& out) {
+  do {
+    if (context_.wake_at <= context_.now) {
+      context_.wake_at = Instant::max();
+      for (const std::unique_ptr<Replica>& replica : parts_->replicas) {
+        if (replica != nullptr) replica->Tick();
+      }
+    }
+    ReleaseHeld();
+  } while (parts_->router.Advance());
+  parts_->catch_ups.Advance();
+
+  // The disk is the slower of the two, so it starts first.
+  if (!parts_->sealed_at) {
+    parts_->lineage.BeforeSeal();
+    if (const storage::Batch* batch = context_.store.Seal()) {
+      parts_->sealed_at = context_.now;
+      out.Write(*batch);
+    }
+  }
+
+  ++context_.next_probe;
+  if (context_.ring == nullptr || context_.self.synced < context_.self.synced_at_boot) return;
+  if (parts_->lineage.rejected()) return;
+  for (auto& [node, peer] : context_.peers) peer.Flush(*context_.ring, context_.now, out);
+}
+
+void Replicator::ReleaseHeld() {
+  while (!context_.held.empty() && context_.held.front().until <= context_.store.synced_batch()) {
+    const Context::Held held = std::move(context_.held.front());
+    context_.held.pop_front();
+    if (held.to == context_.self.id) {
+      Deliver(held.to, held.message);
+    } else if (Peer& peer = context_.PeerOf(held.to); peer.up()) {
+      *peer.Outgoing(held.message.ByteSizeLong()).add_messages() = held.message;
+    }
+  }
+}
+
+// ---- Stopping ----
+
+const absl::Status& Replicator::verdict() const { return parts_->lineage.verdict(); }
+
+void Replicator::BeginStop() {
+  context_.self.stopping = true;
+  parts_->review_at = context_.now;
+}
+
+bool Replicator::drained() const {
+  const auto could_take_over = [&](NodeId node) {
+    return node != context_.self.id && context_.IsUp(node) && !context_.PeerOf(node).stopping();
+  };
+  for (size_t index = 0; index < parts_->replicas.size(); ++index) {
+    const Replica* replica = parts_->replicas[index].get();
+    if (replica == nullptr || could_take_over(replica->leader())) continue;
+    const Placement& placement = context_.ring->PlacementOf(static_cast<RangeId>(index));
+    if (placement.HasQuorum(could_take_over)) return false;
+  }
+  return parts_->router.idle() && context_.waiting_bytes == 0 &&
+         context_.store.synced_batch() >= context_.store.latest_batch();
+}
+
+// ---- Looking ----
+
+bool Replicator::Serves(RangeId range) const {
+  const Replica* replica = ReplicaOf(Raw(range));
+  return replica != nullptr && replica->leading() != nullptr && replica->leading()->serving();
+}
+
+bool Replicator::CaughtUp() const {
+  const Ring* ring = context_.ring.get();
+  const auto is_self = [&](const v1::Member& member) {
+    return NodeId{member.id()} == context_.self.id;
+  };
+  if (ring == nullptr || std::ranges::none_of(ring->proto().current().members(), is_self))
+    return false;
+  for (size_t index = 0; index < parts_->replicas.size(); ++index) {
+    const bool votes =
+        Contains(ring->PlacementOf(static_cast<RangeId>(index)).voters(), context_.self.id);
+    if (votes && !parts_->replicas[index]->in_step()) return false;
+  }
+  return true;
+}
+
+std::vector<RangeId> Replicator::RangesReadyToAdvance() const {
+  std::vector<RangeId> ready;
+  for (size_t index = 0; index < parts_->replicas.size(); ++index) {
+    const auto range = static_cast<RangeId>(index);
+    const Placement& placement = context_.ring->PlacementOf(range);
+    if (!placement.moving() || !Serves(range)) continue;
+    const auto votes = [&](NodeId node) { return Contains(placement.voters(), node); };
+    if (std::ranges::all_of(parts_->replicas[index]->leading()->Behind(), votes)) {
+      ready.push_back(range);
+    }
+  }
+  return ready;
+}
+
+v1::ReplicationReport Replicator::Report() const {
+  v1::ReplicationReport report = context_.counters;
+  for (size_t index = 0; index < parts_->replicas.size(); ++index) {
+    if (!Serves(static_cast<RangeId>(index))) continue;
+    v1::ReplicationReport::Led& led = *report.add_led();
+    led.set_range(index);
+    for (const NodeId node : parts_->replicas[index]->leading()->Behind())
+      led.add_behind(Raw(node));
+  }
+  return report;
+}
+
+void Replicator::PinSnapshots(uint64_t id, std::span<const RangeId> ranges) {
+  for (const RangeId range : ranges) {
+    if (!Serves(range)) continue;
+    ReplicaOf(Raw(range))->leading()->Pin(id);
+    Pin(id, range);
+  }
+}
+
+void Replicator::Pin(uint64_t id, RangeId range) {
+  // Each holds files open, so there is room for one check of every range and no more.
+  if (!context_.store.readable(range) || parts_->pinned.size() >= parts_->replicas.size()) return;
+  const storage::RangeState& state = context_.store.state(range);
+  parts_->pinned[{id, range}] = {
+      {state.position, state.receipts.Encode(), context_.store.Scan(range, {})},
+      context_.now + kSnapshotLife};
+}
+
+std::optional<Snapshot> Replicator::TakeSnapshot(uint64_t id, RangeId range) {
+  auto pin = parts_->pinned.extract({id, range});
+  if (pin.empty()) return std::nullopt;
+  return std::move(pin.mapped().snapshot);
+}
+
+}  // namespace gyre::replication
