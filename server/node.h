@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,10 +14,21 @@
 #include "gyre/v1/admin.pb.h"
 #include "gyre/v1/gossip.pb.h"
 #include "gyre/v1/kv.pb.h"
+#include "gyre/v1/topology.pb.h"
 #include "server/replication/replicator.h"
+#include "server/topology/view.h"
 #include "storage/store.h"
 
 namespace gyre {
+
+class Gossiper;
+
+namespace topology {
+class Driver;
+class Proposer;
+class SystemRange;
+struct Founding;
+}  // namespace topology
 
 struct NodeOptions {
   std::string name;
@@ -53,10 +65,10 @@ class Node {
   Node(NodeOptions options, storage::Store& store, uint64_t seed);
   ~Node();
 
-  NodeId id() const;
+  NodeId id() const { return id_; }
 
   // For requests, frames, broken links and finished disk writes.
-  replication::Replicator& replicator();
+  replication::Replicator& replicator() { return replicator_; }
 
   void OnGossip(const v1::GossipMessage& message);
   void Tick(Instant now);  // Every replication::kTickInterval, and once before any other input.
@@ -67,20 +79,74 @@ class Node {
   // Aborted, saying what the node waits for, while it knows no ring.
   absl::StatusOr<v1::Routes> Routes() const;
 
-  // As the Admin service describes them.
+  // What it has heard of every node, and what it knows of itself.
+  topology::View View() const;
+  v1::NodeReport Report() const;
+
+  // As the Admin service describes them. `done` may run inside the call.
   void Init(const v1::InitRequest& request, PlanDone done);
   void Change(const v1::ChangeRequest& request, PlanDone done);
 
   // Starts a clean stop: hands over, drains, and gives up waiting after a few seconds.
   void BeginStop();
-  bool stopping() const;  // Also once it finds that it was decommissioned or removed.
+  // Also once it finds that it was decommissioned or removed.
+  bool stopping() const { return stop_.has_value(); }
 
   struct Exit {
     bool clean = true;
     std::string reason;  // A sentence for the operator.
   };
   // Set once the process should end.
-  const std::optional<Exit>& exit() const;
+  const std::optional<Exit>& exit() const { return exit_; }
+
+ private:
+  struct Stop {
+    Instant earliest;
+    Instant latest;
+    Exit exit;
+  };
+
+  // A first ring on its way to the disk.
+  struct Founded {
+    ClusterId cluster;
+    v1::Plan plan;
+    PlanDone done;
+  };
+
+  void FollowRing();
+  void OnNewRing(const Ring& ring);
+  void TendPending();
+  topology::Founding FoundingFacts() const;
+  void Found(RingPtr ring, v1::Plan plan, PlanDone done);
+  void AskToJoin(const topology::View& view);
+  void SetWaiting(std::string reason);
+  std::string NoCluster() const;
+  void StopWith(Exit exit, Duration linger);
+  void CheckExit();
+  bool id_synced() const { return store_.synced_batch() >= id_batch_; }
+
+  NodeOptions options_;
+  storage::Store& store_;
+  NodeId id_;
+  storage::BatchNumber id_batch_;
+  replication::Replicator replicator_;
+  std::unique_ptr<Gossiper> gossiper_;
+  std::unique_ptr<topology::SystemRange> system_range_;
+  std::unique_ptr<topology::Proposer> proposer_;
+  std::unique_ptr<topology::Driver> driver_;
+
+  Instant now_;
+  Instant next_load_;
+  Instant next_tending_;
+  Instant next_foreign_warning_;
+
+  Epoch followed_{};  // The latest ring that OnNewRing has seen.
+  bool decommissioning_ = false;
+  bool asking_to_join_ = false;
+  std::string waiting_;  // What it waits for, while it is pending.
+  std::optional<Founded> founded_;
+  std::optional<Stop> stop_;
+  std::optional<Exit> exit_;
 };
 
 }  // namespace gyre
