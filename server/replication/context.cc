@@ -1,7 +1,5 @@
 #include "server/replication/context.h"
 
-#include "base/check.h"
-
 namespace gyre::replication {
 namespace {
 
@@ -13,15 +11,12 @@ v1::RangeMessage& Address(v1::RangeMessage& message, RangeId range, Ballot ballo
 
 }  // namespace
 
-Peer& Context::PeerOf(NodeId node) {
-  GYRE_CHECK(node != self.id);
-  return peers.try_emplace(node, node, options, self, Peer::Sighting{}).first->second;
+bool Context::IsUp(NodeId node, RangeId range) {
+  return node == self.id || (node != kNoNode && PeerOf(node, range).up());
 }
 
-bool Context::IsUp(NodeId node) const {
-  if (node == self.id) return true;
-  const auto found = peers.find(node);
-  return found != peers.end() && found->second.up();
+bool Context::QuorumIsUp(RangeId range) {
+  return ring->PlacementOf(range).HasQuorum([&](NodeId node) { return IsUp(node, range); });
 }
 
 v1::RangeMessage& Context::Send(Peer& peer, RangeId range, Ballot ballot, size_t bytes) {
@@ -29,15 +24,16 @@ v1::RangeMessage& Context::Send(Peer& peer, RangeId range, Ballot ballot, size_t
 }
 
 v1::RangeMessage& Context::SendOnceSynced(NodeId to, RangeId range, Ballot ballot) {
-  return Address(held.emplace_back(store.latest_batch(), to).message, range, ballot);
+  Peer* peer = to == self.id ? nullptr : &PeerOf(to, range);
+  return Address(held.emplace_back(store.latest_batch(), peer).message, range, ballot);
 }
 
 void Context::Answer(Asker asker, v1::Response&& response) {
   response.set_tag(asker.tag);
-  if (asker.node == self.id) return answers.push_back(std::move(response));
+  if (asker.peer == nullptr) return answers.push_back(std::move(response));
 
   // A peer that is down has given up on this attempt, or soon will.
-  Peer& peer = PeerOf(asker.node);
+  Peer& peer = *asker.peer;
   if (peer.up()) *peer.Outgoing(response.ByteSizeLong()).add_responses() = response;
 }
 

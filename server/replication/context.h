@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -12,26 +11,27 @@
 #include "gyre/v1/report.pb.h"
 #include "membership/ring.h"
 #include "server/replication/options.h"
-#include "server/replication/peer.h"
+#include "server/replication/peers.h"
 #include "storage/store.h"
 
 namespace gyre::replication {
 
 // Who awaits a response: this node's router, or another's.
 struct Asker {
-  NodeId node;
+  Peer* peer;  // Null for this node.
   uint64_t tag;
 };
 
-// What the ranges of one node share: its ring, disk, links and time.
+// What the ranges of one lane share: its ring, disk, links and time.
 struct Context {
   Context(Options options, Self self, storage::Store& store)
       : options(options), self(self), store(store) {}
 
-  // Made at first mention, and valid as long as the context is. Never this node itself.
-  Peer& PeerOf(NodeId node);
+  // Who speaks for the range on another node.
+  Peer& PeerOf(NodeId node, RangeId range) { return peers.For(node, *ring, range); }
   // This node counts as up.
-  bool IsUp(NodeId node) const;
+  bool IsUp(NodeId node, RangeId range);
+  bool QuorumIsUp(RangeId range);
 
   // A message for the caller to fill in, to go with the next flush. The peer must be up.
   v1::RangeMessage& Send(Peer& peer, RangeId range, Ballot ballot, size_t bytes = 0);
@@ -49,14 +49,14 @@ struct Context {
   Self self;
   storage::Store& store;
   RingPtr ring;
-  std::map<NodeId, Peer> peers;
+  Peers peers{options, self};
 
   Instant now;
   Instant wake_at = Instant::max();
 
   struct Held {
     storage::BatchNumber until;
-    NodeId to;
+    Peer* to;  // Null for this node.
     v1::RangeMessage message;
   };
   std::deque<Held> held;

@@ -47,7 +47,7 @@ Duration Election::TurnAfter(NodeId first) const {
   const Self& self = context_.self;
   const auto eager = [&](NodeId node) {
     if (node == self.id) return !self.stopping && self.disk_wait <= context_.options.disk_stall;
-    const Peer& peer = context_.PeerOf(node);
+    const Peer& peer = context_.PeerOf(node, range_);
     return peer.up() && !peer.stopping() && peer.disk_wait() <= context_.options.disk_stall;
   };
   const std::span<const NodeId> voters = placement().voters();
@@ -77,15 +77,16 @@ void Election::Poll() {
   poll_at_.reset();
   // Otherwise it takes a new ring or a returning peer, and either begins the election again.
   if (!Contains(placement().voters(), context_.self.id)) return;
-  if (!placement().HasQuorum([&](NodeId node) { return context_.IsUp(node); })) return;
+  if (!context_.QuorumIsUp(range_)) return;
 
   stage_ = Stage::kPolling;
   supporters_.clear();
   PollAt(context_.now + BackOff(kFirstPollPause, polls_));
   const storage::RangeState& state = context_.store.state(range_);
   for (const NodeId voter : placement().voters()) {
-    if (voter == context_.self.id || !context_.IsUp(voter)) continue;
-    v1::RangeMessage& message = context_.Send(context_.PeerOf(voter), range_, state.promised);
+    if (voter == context_.self.id || !context_.IsUp(voter, range_)) continue;
+    v1::RangeMessage& message =
+        context_.Send(context_.PeerOf(voter, range_), range_, state.promised);
     Encode(state.position, message.mutable_poll()->mutable_position());
   }
   OnGranted(context_.self.id);

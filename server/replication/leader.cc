@@ -31,8 +31,8 @@ Leader::Leader(Context& context, CatchUpQueue& catch_ups, RangeId range)
 
 Leader::~Leader() {
   // Rule 1, taking over: a later leader may or may not commit what this one wrote.
-  while (!writes_.empty()) Finish(writes_, v1::Response::UNKNOWN);
-  while (!reads_.empty()) Finish(reads_, v1::Response::NOT_APPLIED);
+  while (!committing_.empty()) Finish(committing_, v1::Response::UNKNOWN);
+  while (!confirming_.empty()) Finish(confirming_, v1::Response::NOT_APPLIED);
 }
 
 const Leader::Follower* Leader::Find(NodeId node) const {
@@ -52,7 +52,7 @@ v1::RangeMessage& Leader::Send(Follower& follower, size_t bytes) {
 
 // ---- Requests ----
 
-bool Leader::Execute(const v1::Request& request, Asker asker) {
+bool Leader::Execute(const v1::Request& request, Asker asker, Ballot asker_promised) {
   if (!serving_ || handing_to_ != kNoNode) return false;
   // The system range is exempt, so that an overloaded cluster can still be given more nodes.
   const bool overloaded = context_.waiting_bytes > context_.options.queue_bytes;
@@ -65,9 +65,24 @@ bool Leader::Execute(const v1::Request& request, Asker asker) {
   } else {
     v1::Response response;
     data::EvaluateReads(request, context_.store, range_, *response.mutable_results());
-    AnswerAsRead(asker, std::move(response));
+    if (asker_promised == ballot_ && MakesQuorumWithUs(*asker.peer)) {
+      // Rule 4, reading: the asker confirmed our ballot after the read began, as a probe would.
+      AnswerOnceCommitted(asker, std::move(response), response.ByteSizeLong());
+    } else {
+      AnswerAsRead(asker, std::move(response));
+    }
   }
   return true;
+}
+
+bool Leader::MakesQuorumWithUs(const Peer& peer) const {
+  return placement().HasQuorum(
+      [&](NodeId node) { return node == context_.self.id || node == peer.id(); });
+}
+
+void Leader::AnswerOnceCommitted(Asker asker, v1::Response&& response, size_t bytes) {
+  Wait(committing_, {asker, std::move(response), state_.position.seq, 0, bytes});
+  if (state_.position.seq <= state_.committed) Release();
 }
 
 void Leader::Write(const v1::Request& request, Asker asker) {
@@ -111,7 +126,7 @@ void Leader::Write(const v1::Request& request, Asker asker) {
   const size_t bytes = entry.ByteSizeLong();
   context_.store.Apply(range_, entry);
   Replicate(entry, bytes);
-  Wait(writes_, {asker, std::move(response), entry.seq(), 0, bytes});
+  AnswerOnceCommitted(asker, std::move(response), bytes);
 }
 
 void Leader::Replicate(const v1::Entry& entry, size_t bytes) {
@@ -131,7 +146,7 @@ void Leader::Replicate(const v1::Entry& entry, size_t bytes) {
 // Rule 4, reading: what we saw must be committed, and a quorum must still know no later ballot.
 void Leader::AnswerAsRead(Asker asker, v1::Response&& response) {
   const size_t bytes = response.ByteSizeLong();
-  Wait(reads_, {asker, std::move(response), state_.position.seq, context_.next_probe, bytes});
+  Wait(confirming_, {asker, std::move(response), state_.position.seq, context_.next_probe, bytes});
   if (std::exchange(probed_, context_.next_probe) != context_.next_probe) {
     for (Follower& follower : followers_) Probe(follower);
   }
@@ -198,15 +213,15 @@ void Leader::Commit() {
 }
 
 void Leader::Release() {
-  while (!writes_.empty() && writes_.front().seq <= state_.committed) {
-    Finish(writes_, v1::Response::DONE);
+  while (!committing_.empty() && committing_.front().seq <= state_.committed) {
+    Finish(committing_, v1::Response::DONE);
   }
   const auto confirmed = [this](NodeId node) {
-    return node == context_.self.id || Find(node)->confirmed >= reads_.front().probe;
+    return node == context_.self.id || Find(node)->confirmed >= confirming_.front().probe;
   };
-  while (!reads_.empty() && reads_.front().seq <= state_.committed &&
+  while (!confirming_.empty() && confirming_.front().seq <= state_.committed &&
          placement().HasQuorum(confirmed)) {
-    Finish(reads_, v1::Response::DONE);
+    Finish(confirming_, v1::Response::DONE);
   }
 }
 
@@ -218,7 +233,7 @@ void Leader::OnRing() {
   for (const NodeId node : replicas) {
     if (node == context_.self.id) continue;
     const bool known = Find(node) != nullptr;
-    if (!known) followers_.push_back({.peer = &context_.PeerOf(node)});
+    if (!known) followers_.push_back({.peer = &context_.PeerOf(node, range_)});
     // Under a ring that we skipped, a replica without a vote may have erased the range.
     if (!known || !Contains(placement().voters(), node)) Restart(node);
   }
@@ -229,6 +244,8 @@ void Leader::Restart(NodeId node) {
 }
 
 void Leader::Restart(Follower& follower) {
+  // It may have come back with another number of lanes.
+  follower.peer = &context_.PeerOf(follower.peer->id(), range_);
   follower.stage = Follower::Stage::kUnasked;
   follower.catch_up.reset();
   follower.holding.reset();
@@ -242,7 +259,7 @@ void Leader::Ask(Follower& follower) {
   v1::RangeMessage::Announce& announce = *Send(follower).mutable_announce();
   announce.set_id(follower.announcement);
   Encode(inherited_, announce.mutable_inherited());
-  if (!reads_.empty()) Probe(follower);
+  if (!confirming_.empty()) Probe(follower);
 }
 
 void Leader::OnReport(NodeId from, const v1::RangeMessage::Report& report) {
@@ -328,7 +345,7 @@ NodeId Leader::ChooseSuccessor() const {
 }
 
 NodeId Leader::successor() const {
-  if (handing_to_ == kNoNode || !writes_.empty() || !reads_.empty()) return kNoNode;
+  if (handing_to_ == kNoNode || !committing_.empty() || !confirming_.empty()) return kNoNode;
   return Find(handing_to_)->holding == state_.position.seq ? handing_to_ : kNoNode;
 }
 

@@ -27,8 +27,9 @@ class Leader {
   // Rule 6: the voter that has everything and should run now, or kNoNode.
   NodeId successor() const;
 
-  // False, with nothing done, if it cannot take the request at the moment.
-  bool Execute(const v1::Request& request, Asker asker);
+  // False, with nothing done, if it cannot take the request at the moment. A peer that asks for a
+  // read may say what it had promised when the read was with it.
+  bool Execute(const v1::Request& request, Asker asker, Ballot asker_promised = {});
 
   // Only for messages under this ballot.
   void OnReport(NodeId from, const v1::RangeMessage::Report& report);
@@ -71,7 +72,7 @@ class Leader {
     Asker asker;
     v1::Response response;
     Seq seq;
-    uint64_t probe;  // 0 for a write.
+    uint64_t probe;
     size_t bytes;
   };
 
@@ -81,6 +82,8 @@ class Leader {
 
   void Write(const v1::Request& request, Asker asker);
   void Replicate(const v1::Entry& entry, size_t bytes);
+  bool MakesQuorumWithUs(const Peer& peer) const;
+  void AnswerOnceCommitted(Asker asker, v1::Response&& response, size_t bytes);
   void AnswerAsRead(Asker asker, v1::Response&& response);
   void Wait(std::deque<Waiter>& queue, Waiter&& waiter);
   void Finish(std::deque<Waiter>& queue, v1::Response::Outcome outcome);
@@ -111,8 +114,8 @@ class Leader {
   Seq committed_told_ = 0;
   Seq seq_at_review_ = 0;
 
-  std::deque<Waiter> writes_;
-  std::deque<Waiter> reads_;
+  std::deque<Waiter> committing_;  // They wait for their seq.
+  std::deque<Waiter> confirming_;  // They wait for their probe too.
 
   NodeId handing_to_ = kNoNode;
   Instant handover_at_;  // When the pause ends, or when the next one may begin.

@@ -20,9 +20,7 @@ Lineage::Lineage(Context& context)
   v1::Sightings sightings;
   GYRE_CHECK(sightings.ParseFromString(context_.store.ReadRecord(kSightingsRecord).value_or("")));
   for (const v1::Sightings::Sighting& seen : sightings.sightings()) {
-    const NodeId node{seen.node()};
-    context_.peers.try_emplace(node, node, context_.options, context_.self,
-                               Peer::Sighting{seen.boot(), seen.synced()});
+    context_.peers.Recall(NodeId{seen.node()}, {seen.boot(), seen.synced()});
   }
   WriteSightings();
   context_.self.synced_at_boot = context_.store.latest_batch();
@@ -36,6 +34,7 @@ std::unique_ptr<v1::Frame> Lineage::Reject(const v1::Frame& frame, Peer::Identit
   rejection->set_to(frame.from());
   rejection->set_boot(context_.self.boot);
   rejection->set_to_boot(frame.boot());
+  rejection->set_to_lane(frame.lane());
   rejection->set_rejection(identity == Peer::Identity::kClone
                                ? "a copy of that of a running node"
                                : "a copy, or was rolled back: a peer has seen a later state of it");
@@ -56,12 +55,12 @@ void Lineage::BeforeSeal() {
 
 void Lineage::WriteSightings() {
   v1::Sightings sightings;
-  for (const auto& [node, peer] : context_.peers) {
+  for (const auto& [node, sighting] : context_.peers.Sightings()) {
     if (context_.ring != nullptr && context_.ring->WasRemoved(node)) continue;
     v1::Sightings::Sighting& seen = *sightings.add_sightings();
     seen.set_node(Raw(node));
-    seen.set_boot(peer.sighting().boot);
-    seen.set_synced(peer.sighting().synced);
+    seen.set_boot(sighting.boot);
+    seen.set_synced(sighting.synced);
   }
   context_.store.WriteRecord(kSightingsRecord, sightings.SerializeAsString());
   write_at_ = context_.now + kWriteInterval;

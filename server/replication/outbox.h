@@ -11,7 +11,8 @@ class Outbox {
  public:
   virtual ~Outbox() = default;
 
-  // The frame is valid during the call only. It may be dropped, as when there is no connection.
+  // For the peer's lane `frame.to_lane()`. The frame is valid during the call only. It may be
+  // dropped, as when there is no connection.
   virtual void Send(NodeId peer, const v1::Frame& frame) = 0;
 
   // Has the engine write the batch, which stays valid until the answer: OnSynced.

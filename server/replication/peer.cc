@@ -16,8 +16,8 @@ constexpr size_t kMessageOverhead = 64;
 
 }  // namespace
 
-Peer::Peer(NodeId id, const Options& options, const Self& self, Sighting sighting)
-    : id_(id), options_(options), self_(self), sighting_(sighting) {}
+Peer::Peer(NodeId id, uint32_t lane, const Options& options, const Self& self, Sighting sighting)
+    : id_(id), lane_(lane), options_(options), self_(self), sighting_(sighting) {}
 
 Peer::Identity Peer::Identify(const v1::Frame& frame) {
   if (frame.boot() == sighting_.boot) return Identity::kGenuine;
@@ -134,8 +134,6 @@ void Peer::Flush(const Ring& ring, Instant now, Outbox& out) {
   const bool lacks_ring = up_ && std::max(their_epoch_, epoch_sent_) < ring.epoch();
   if (pending_.empty()) {
     if (now < heartbeat_at_ && !lacks_ring) return;
-    // Others, such as pending or removed nodes, are answered for as long as they call.
-    if (!up_ && !calling_ && ring.FindMember(id_) == nullptr) return;
     pending_.push_back({google::protobuf::Arena::CreateMessage<v1::Frame>(&arena_), 0});
   }
   if (lacks_ring) {
@@ -159,6 +157,9 @@ void Peer::Stamp(v1::Frame& frame, const Ring& ring) {
   frame.set_to(Raw(id_));
   frame.set_boot(self_.boot);
   frame.set_to_boot(sighting_.boot);
+  frame.set_lanes(self_.lane.count);
+  frame.set_lane(self_.lane.index);
+  frame.set_to_lane(lane_);
   frame.set_number(++sent_);
   frame.set_echo(received_);
   frame.set_losses(our_losses_);

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "gyre/v1/link.pb.h"
 #include "membership/ring.h"
+#include "server/replication/lane.h"
 #include "server/replication/options.h"
 #include "server/replication/outbox.h"
 #include "storage/store.h"
@@ -20,13 +21,14 @@ namespace gyre::replication {
 struct Self {
   NodeId id{};
   uint64_t boot = 0;
+  Lane lane;
   storage::BatchNumber synced = 0;
   storage::BatchNumber synced_at_boot = 0;
   Duration disk_wait{};
   bool stopping = false;
 };
 
-// The conversation with one other node, for all ranges together.
+// The conversation with one lane of another node, for all ranges together.
 //
 // It turns frames that may be lost, repeated or reordered into messages that arrive in order and at
 // most once. Where any went missing, both ends are told, and start their ranges afresh. So no
@@ -40,13 +42,15 @@ class Peer {
   };
 
   // `options` and `self` must outlive the peer.
-  Peer(NodeId id, const Options& options, const Self& self, Sighting sighting);
+  Peer(NodeId id, uint32_t lane, const Options& options, const Self& self, Sighting sighting);
 
   NodeId id() const { return id_; }
   const Sighting& sighting() const { return sighting_; }
 
   // It has lately answered our frames, so the link works in both directions.
   bool up() const { return up_; }
+  // It has sent a frame since we did.
+  bool calling() const { return calling_; }
   // It has not yet taken much of what was sent, and should be spared whatever can wait.
   bool congested() const { return untaken_bytes_ > options_.queue_bytes; }
   bool stopping() const { return stopping_; }
@@ -90,6 +94,7 @@ class Peer {
   void Stamp(v1::Frame& frame, const Ring& ring);
 
   const NodeId id_;
+  const uint32_t lane_;
   const Options& options_;
   const Self& self_;
 
@@ -98,7 +103,7 @@ class Peer {
   uint64_t sent_before_rival_ = 0;
 
   bool up_ = false;
-  bool calling_ = false;  // It has sent a frame since we did.
+  bool calling_ = false;
   bool stopping_ = false;
   Duration disk_wait_{};
   Instant heard_at_;

@@ -27,7 +27,7 @@ bool Replica::in_step() const {
 }
 
 Message& Replica::Reply(NodeId to) {
-  return context_.Send(context_.PeerOf(to), range_, state_.promised);
+  return context_.Send(context_.PeerOf(to, range_), range_, state_.promised);
 }
 
 // Ends our own leadership, and any catch-up from the last leader.
@@ -190,8 +190,8 @@ void Replica::OnDurable(Position position) {
   if (leading_ != nullptr && position.ballot == leading_->ballot()) {
     leading_->OnHolding(leader, position.seq);
     HandOverIfReady();
-  } else if (leader != context_.self.id && context_.IsUp(leader)) {
-    Message& message = context_.Send(context_.PeerOf(leader), range_, position.ballot);
+  } else if (leader != context_.self.id && context_.IsUp(leader, range_)) {
+    Message& message = context_.Send(context_.PeerOf(leader, range_), range_, position.ballot);
     message.mutable_holding()->set_seq(position.seq);
   }
 }
@@ -264,10 +264,10 @@ void Replica::OnInterrupted(NodeId peer) {
   if (!Contains(placement().replicas, peer)) return;
   if (leading_ != nullptr) {
     leading_->Restart(peer);
-    if (placement().HasQuorum([&](NodeId node) { return context_.IsUp(node); })) return;
+    if (context_.QuorumIsUp(range_)) return;
   } else if (leader_ == kNoNode) {
     // The election can go on without a peer that was not its candidate.
-    if (!context_.IsUp(peer) && state_.promised.node != peer) return;
+    if (!context_.IsUp(peer, range_) && state_.promised.node != peer) return;
   } else if (leader_ != peer) {
     return;
   }

@@ -1,6 +1,7 @@
 #include "server/replication/replicator.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <utility>
 
@@ -52,8 +53,9 @@ struct Replicator::Parts {
   std::map<std::pair<uint64_t, RangeId>, Pinned> pinned;
 };
 
-Replicator::Replicator(Options options, NodeId self, uint64_t boot, storage::Store& store)
-    : parts_(std::make_unique<Parts>(options, Self{.id = self, .boot = boot}, store)),
+Replicator::Replicator(Options options, NodeId self, uint64_t boot, storage::Store& store,
+                       Lane lane)
+    : parts_(std::make_unique<Parts>(options, Self{.id = self, .boot = boot, .lane = lane}, store)),
       context_(parts_->context) {
   const std::optional<std::string> record = store.ReadRecord(kRingRecord);
   if (!record) return;
@@ -88,11 +90,12 @@ void Replicator::AdoptRing(RingPtr ring) {
 void Replicator::Follow(RingPtr ring) {
   const RingPtr previous = std::exchange(context_.ring, std::move(ring));
   for (const v1::Member& member : context_.ring->members()) {
-    if (NodeId{member.id()} != context_.self.id) context_.PeerOf(NodeId{member.id()});
+    if (NodeId{member.id()} != context_.self.id) context_.peers.Recall(NodeId{member.id()}, {});
   }
 
   parts_->replicas.resize(context_.ring->range_count() + 1);
   for (size_t index = 0; index < parts_->replicas.size(); ++index) {
+    if (!InLane(index)) continue;
     const auto range = static_cast<RangeId>(index);
     std::unique_ptr<Replica>& replica = parts_->replicas[index];
     const bool holds = Contains(context_.ring->PlacementOf(range).replicas, context_.self.id);
@@ -106,6 +109,12 @@ void Replicator::Follow(RingPtr ring) {
       context_.store.Erase(range);
     }
   }
+}
+
+bool Replicator::InLane(uint32_t range) const {
+  const Lane& lane = context_.self.lane;
+  return range < parts_->replicas.size() &&
+         LaneOf(*context_.ring, static_cast<RangeId>(range), lane.count) == lane.index;
 }
 
 Replica* Replicator::ReplicaOf(uint32_t range) const {
@@ -129,7 +138,12 @@ Replicator::Reception Replicator::OnFrame(v1::Frame& frame) {
   if (!frame.rejection().empty()) parts_->lineage.OnRejected(frame);
   if (!frame.rejection().empty() || parts_->lineage.rejected()) return {};
 
-  Peer& peer = context_.PeerOf(from);
+  if (frame.to_lane() != context_.self.lane.index || !std::has_single_bit(frame.lanes()) ||
+      frame.lanes() > kMostLanes || frame.lane() >= frame.lanes()) {
+    return {};
+  }
+
+  Peer& peer = context_.peers.At(from, frame.lane());
   const Peer::Identity identity = peer.Identify(frame);
   if (identity == Peer::Identity::kUndecided) return {};
   if (identity != Peer::Identity::kGenuine) {
@@ -139,8 +153,9 @@ Replicator::Reception Replicator::OnFrame(v1::Frame& frame) {
   if (frame.has_ring() && Epoch{frame.ring().epoch()} > context_.ring->epoch()) {
     if (absl::StatusOr<RingPtr> ring = Ring::Create(frame.ring()); ring.ok()) AdoptRing(*ring);
   }
+  context_.peers.LearnLanes(frame, [this](const Peer& ended) { Interrupt(ended); });
   const Peer::Arrival arrival = peer.Receive(frame, context_.ring->epoch(), context_.now);
-  if (arrival.interrupted) Interrupt(from);
+  if (arrival.interrupted) Interrupt(peer);
   if (arrival.deliver) Deliver(peer, frame);
   return {.accepted = true};
 }
@@ -155,17 +170,18 @@ void Replicator::Deliver(Peer& peer, v1::Frame& frame) {
     }
   }
   for (const v1::Forward& forward : frame.forwards()) {
-    if (forward.range() < parts_->replicas.size()) parts_->router.OnForward(from, forward);
+    if (InLane(forward.range())) parts_->router.OnForward(peer, forward);
   }
   for (v1::Response& response : *frame.mutable_responses()) {
-    parts_->router.OnResponse(from, std::move(response));
+    parts_->router.OnResponse(&peer, std::move(response));
   }
 }
 
 void Replicator::Deliver(NodeId from, const v1::RangeMessage& message) {
+  if (!InLane(message.range())) return;
   const auto range = static_cast<RangeId>(message.range());
   if (message.has_part_done()) {
-    size_t& in_flight = context_.PeerOf(from).part_bytes_in_flight;
+    size_t& in_flight = context_.PeerOf(from, range).part_bytes_in_flight;
     in_flight -= std::min<size_t>(in_flight, message.part_done().bytes());
     return;
   }
@@ -196,14 +212,17 @@ void Replicator::Confirm(Peer& peer, const v1::Probe& probe) {
   }
 }
 
-void Replicator::OnLinkDown(NodeId peer) {
-  const auto found = context_.peers.find(peer);
-  if (found != context_.peers.end() && found->second.OnLinkDown()) Interrupt(peer);
+void Replicator::OnLinkDown(NodeId peer, uint32_t lane) {
+  Peer& broken = context_.peers.At(peer, lane);
+  if (broken.OnLinkDown()) Interrupt(broken);
 }
 
-void Replicator::Interrupt(NodeId peer) {
-  for (const std::unique_ptr<Replica>& replica : parts_->replicas) {
-    if (replica != nullptr) replica->OnInterrupted(peer);
+void Replicator::Interrupt(const Peer& peer) {
+  for (size_t index = 0; index < parts_->replicas.size(); ++index) {
+    Replica* replica = parts_->replicas[index].get();
+    if (replica != nullptr && &context_.PeerOf(peer.id(), static_cast<RangeId>(index)) == &peer) {
+      replica->OnInterrupted(peer.id());
+    }
   }
   parts_->router.OnInterrupted(peer);
 }
@@ -229,9 +248,9 @@ void Replicator::Tick(Instant now) {
   const bool remembered = context_.now - parts_->synced_at < kDiskMemory;
   context_.self.disk_wait = std::max(context_.now - parts_->sealed_at.value_or(context_.now),
                                      remembered ? parts_->last_batch_took : Duration{});
-  for (auto& [node, peer] : context_.peers) {
-    if (peer.CheckSilence(context_.now)) Interrupt(node);
-  }
+  context_.peers.ForEach([this](Peer& peer) {
+    if (peer.CheckSilence(context_.now)) Interrupt(peer);
+  });
   parts_->router.Tick();
   parts_->catch_ups.Tick();
 
@@ -269,17 +288,17 @@ void Replicator::Flush(Outbox& out) {
   ++context_.next_probe;
   if (context_.ring == nullptr || context_.self.synced < context_.self.synced_at_boot) return;
   if (parts_->lineage.rejected()) return;
-  for (auto& [node, peer] : context_.peers) peer.Flush(*context_.ring, context_.now, out);
+  context_.peers.Flush(*context_.ring, context_.now, out);
 }
 
 void Replicator::ReleaseHeld() {
   while (!context_.held.empty() && context_.held.front().until <= context_.store.synced_batch()) {
     const Context::Held held = std::move(context_.held.front());
     context_.held.pop_front();
-    if (held.to == context_.self.id) {
-      Deliver(held.to, held.message);
-    } else if (Peer& peer = context_.PeerOf(held.to); peer.up()) {
-      *peer.Outgoing(held.message.ByteSizeLong()).add_messages() = held.message;
+    if (held.to == nullptr) {
+      Deliver(context_.self.id, held.message);
+    } else if (held.to->up()) {
+      *held.to->Outgoing(held.message.ByteSizeLong()).add_messages() = held.message;
     }
   }
 }
@@ -294,14 +313,15 @@ void Replicator::BeginStop() {
 }
 
 bool Replicator::drained() const {
-  const auto could_take_over = [&](NodeId node) {
-    return node != context_.self.id && context_.IsUp(node) && !context_.PeerOf(node).stopping();
-  };
   for (size_t index = 0; index < parts_->replicas.size(); ++index) {
+    const auto range = static_cast<RangeId>(index);
+    const auto could_take_over = [&](NodeId node) {
+      return node != context_.self.id && context_.IsUp(node, range) &&
+             !context_.PeerOf(node, range).stopping();
+    };
     const Replica* replica = parts_->replicas[index].get();
     if (replica == nullptr || could_take_over(replica->leader())) continue;
-    const Placement& placement = context_.ring->PlacementOf(static_cast<RangeId>(index));
-    if (placement.HasQuorum(could_take_over)) return false;
+    if (context_.ring->PlacementOf(range).HasQuorum(could_take_over)) return false;
   }
   return parts_->router.idle() && context_.waiting_bytes == 0 &&
          context_.store.synced_batch() >= context_.store.latest_batch();
@@ -324,7 +344,7 @@ bool Replicator::CaughtUp() const {
   for (size_t index = 0; index < parts_->replicas.size(); ++index) {
     const bool votes =
         Contains(ring->PlacementOf(static_cast<RangeId>(index)).voters(), context_.self.id);
-    if (votes && !parts_->replicas[index]->in_step()) return false;
+    if (votes && InLane(index) && !parts_->replicas[index]->in_step()) return false;
   }
   return true;
 }

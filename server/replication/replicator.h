@@ -14,6 +14,7 @@
 #include "gyre/v1/link.pb.h"
 #include "gyre/v1/report.pb.h"
 #include "membership/ring.h"
+#include "server/replication/lane.h"
 #include "server/replication/options.h"
 #include "server/replication/outbox.h"
 #include "storage/store.h"
@@ -34,12 +35,12 @@ struct Snapshot {
   std::unique_ptr<storage::Cursor> rows;
 };
 
-// One node's part in replicating every range. It owns no thread, socket or clock: its caller feeds
-// it whatever is ready, then calls Flush once.
+// One node's part in replicating the ranges of one lane. It owns no thread, socket or clock: its
+// caller feeds it whatever is ready, then calls Flush once.
 class Replicator {
  public:
   // Resumes with the store's ring, if it has one. `boot` is random for each process, and never 0.
-  Replicator(Options options, NodeId self, uint64_t boot, storage::Store& store);
+  Replicator(Options options, NodeId self, uint64_t boot, storage::Store& store, Lane lane = {});
   ~Replicator();
 
   // Stores and follows the ring, if it is the first or a later one of the same cluster. It must
@@ -49,7 +50,8 @@ class Replicator {
   const RingPtr& ring() const;  // Null until there is one. Frames bring later ones too.
   Epoch stored_epoch() const;   // Of the latest ring that is synced, or 0.
 
-  // Checks the request, and takes it to the leader of its keys' range, waiting out a failover.
+  // Checks the request, and takes it to the leader of its keys' range, which must be in this
+  // lane, waiting out a failover.
   // `done` runs by the request's timeout, and never inside this call. A write without an origin is
   // retried here, and its outcome is DONE, INVALID, NOT_APPLIED or UNKNOWN for the write as a
   // whole.
@@ -66,8 +68,8 @@ class Replicator {
   };
   // May move from the frame's contents.
   Reception OnFrame(v1::Frame& frame);
-  // The connection to the peer broke, which spares waiting for silence.
-  void OnLinkDown(NodeId peer);
+  // The connection to that lane of the peer broke, which spares waiting for silence.
+  void OnLinkDown(NodeId peer, uint32_t lane = 0);
   void OnSynced();
   void Tick(Instant now);  // Every kTickInterval.
   void Flush(Outbox& out);
@@ -103,7 +105,8 @@ class Replicator {
   void Deliver(Peer& peer, v1::Frame& frame);
   void Deliver(NodeId from, const v1::RangeMessage& message);
   void Confirm(Peer& peer, const v1::Probe& probe);
-  void Interrupt(NodeId peer);
+  void Interrupt(const Peer& peer);
+  bool InLane(uint32_t range) const;
   void ReleaseHeld();
   void Pin(uint64_t id, RangeId range);
   Replica* ReplicaOf(uint32_t range) const;

@@ -76,6 +76,7 @@ void Router::Submit(v1::Request request, bool system_range, Done done) {
                     fmt::format("this node has {} of requests in flight; send fewer at a time",
                                 FormatBytes(bytes_)));
     }
+    GYRE_CHECK(LaneOf(*ring, range, context_.self.lane.count) == context_.self.lane.index);
     ++context_.client_work;
   }
   const bool originate = IsWrite(request) && !request.has_origin();
@@ -103,17 +104,19 @@ void Router::Admit(Call::Duty duty, RangeId range, v1::Request&& request, Done d
                                           context_.now + timeout, bytes, tag));
 }
 
-void Router::OnForward(NodeId from, const v1::Forward& forward) {
+void Router::OnForward(Peer& from, const v1::Forward& forward) {
   const auto range = static_cast<RangeId>(forward.range());
-  const Asker asker{from, forward.request().tag()};
+  const Asker asker{&from, forward.request().tag()};
   if (const absl::Status shape = CheckShape(forward.request()); !shape.ok()) {
     return context_.Answer(asker, ResponseOf(v1::Response::INVALID, std::string(shape.message())));
   }
-  if (ExecuteHere(range, forward.request(), asker)) return;
+  Leader* here = LeaderHere(range);
+  if (here != nullptr && here->Execute(forward.request(), asker, Decode(forward.promised())))
+    return;
 
   const Replica* replica = replicas_[Raw(range)].get();
   const NodeId leader = replica == nullptr ? kNoNode : replica->leader();
-  if (forward.relayed() || leader == kNoNode || leader == from || leader == context_.self.id ||
+  if (forward.relayed() || leader == kNoNode || leader == from.id() || leader == context_.self.id ||
       bytes_ > context_.options.queue_bytes) {
     return context_.Answer(asker, ResponseOf(v1::Response::NOT_APPLIED));
   }
@@ -121,10 +124,9 @@ void Router::OnForward(NodeId from, const v1::Forward& forward) {
         [this, asker](v1::Response&& response) { context_.Answer(asker, std::move(response)); });
 }
 
-bool Router::ExecuteHere(RangeId range, const v1::Request& request, Asker asker) {
+Leader* Router::LeaderHere(RangeId range) const {
   const Replica* replica = replicas_[Raw(range)].get();
-  return replica != nullptr && replica->leading() != nullptr &&
-         replica->leading()->Execute(request, asker);
+  return replica == nullptr ? nullptr : replica->leading();
 }
 
 NodeId Router::ChooseTarget(const Call& call) const {
@@ -132,7 +134,7 @@ NodeId Router::ChooseTarget(const Call& call) const {
   if (replica != nullptr && replica->leader() != kNoNode) return replica->leader();
 
   const auto reachable = [&](NodeId node) {
-    return node != context_.self.id && context_.IsUp(node);
+    return node != context_.self.id && context_.IsUp(node, call.range);
   };
   const NodeId last_answered = routes_[Raw(call.range)].last_answered;
   if (reachable(last_answered)) return last_answered;
@@ -158,30 +160,43 @@ void Router::Attempt(CallPtr call) {
     if (!origin.retry()) origin.set_mark(ledger.mark());
   }
 
-  const NodeId target = call->sent_to = ChooseTarget(*call);
+  const NodeId target = ChooseTarget(*call);
   ++call->attempts;
   if (target != kNoNode && target != context_.self.id) {
-    v1::Forward& forward = *context_.PeerOf(target).Outgoing(call->bytes).add_forwards();
-    forward.set_range(Raw(call->range));
-    forward.set_relayed(call->duty == Call::Duty::kRelay);
-    *forward.mutable_request() = request;
-  } else if (!ExecuteHere(call->range, request, {context_.self.id, request.tag()})) {
+    Peer& peer = context_.PeerOf(target, call->range);
+    call->sent_to = &peer;
+    Forward(*call, peer);
+  } else if (Leader* leader = LeaderHere(call->range);
+             leader != nullptr && leader->Execute(request, {nullptr, request.tag()})) {
+    call->sent_to = nullptr;
+  } else {
     return Conclude(std::move(call), ResponseOf(v1::Response::NOT_APPLIED));
   }
   sent_.emplace(last_tag_, std::move(call));
 }
 
-void Router::OnResponse(NodeId from, v1::Response&& response) {
+void Router::Forward(const Call& call, Peer& peer) {
+  v1::Forward& forward = *peer.Outgoing(call.bytes).add_forwards();
+  forward.set_range(Raw(call.range));
+  forward.set_relayed(call.duty == Call::Duty::kRelay);
+  *forward.mutable_request() = call.request;
+  if (!IsWrite(call.request) && replicas_[Raw(call.range)] != nullptr) {
+    Encode(context_.store.state(call.range).promised, forward.mutable_promised());
+  }
+}
+
+void Router::OnResponse(Peer* from, v1::Response&& response) {
   // Only the latest attempt is heeded.
   const auto found = sent_.find(response.tag());
   if (found == sent_.end() || found->second->sent_to != from) return;
   CallPtr call = std::move(found->second);
   sent_.erase(found);
 
-  if (response.outcome() == v1::Response::DONE && from != context_.self.id) {
-    if (response.leader() == 0) response.set_leader(Raw(from));
+  if (response.outcome() == v1::Response::DONE && from != nullptr) {
+    if (response.leader() == 0) response.set_leader(Raw(from->id()));
     const NodeId leader{response.leader()};
-    routes_[Raw(call->range)].last_answered = context_.IsUp(leader) ? leader : from;
+    routes_[Raw(call->range)].last_answered =
+        context_.IsUp(leader, call->range) ? leader : from->id();
   }
   Conclude(std::move(call), std::move(response));
 }
@@ -239,8 +254,8 @@ std::vector<Router::CallPtr> Router::TakeSent(Predicate wanted) {
   return taken;
 }
 
-void Router::OnInterrupted(NodeId peer) {
-  for (CallPtr& call : TakeSent([&](const Call& sent) { return sent.sent_to == peer; })) {
+void Router::OnInterrupted(const Peer& peer) {
+  for (CallPtr& call : TakeSent([&](const Call& sent) { return sent.sent_to == &peer; })) {
     Conclude(std::move(call), ResponseOf(v1::Response::UNKNOWN));
   }
 }
@@ -276,7 +291,7 @@ std::string Router::Diagnose(RangeId range) const {
   const Placement& placement = ring.PlacementOf(range);
   const std::string subject =
       range == ring.system_range() ? "the system range" : fmt::format("range {}", Raw(range));
-  if (placement.HasQuorum([&](NodeId node) { return context_.IsUp(node); })) {
+  if (context_.QuorumIsUp(range)) {
     return fmt::format(
         "the leader of {} did not answer in time. Allow longer, or look for the cause with: "
         "gyre status",
@@ -286,7 +301,7 @@ std::string Router::Diagnose(RangeId range) const {
   std::vector<std::string> up;
   std::vector<std::string> down;
   for (const NodeId voter : placement.voters()) {
-    (context_.IsUp(voter) ? up : down).push_back(Printable(ring.FindMember(voter)->name()));
+    (context_.IsUp(voter, range) ? up : down).push_back(Printable(ring.FindMember(voter)->name()));
   }
   const std::string answering =
       up.empty() ? "none answers"
@@ -305,7 +320,7 @@ bool Router::Advance() {
   // Each step may add to any of these lists.
   for (CallPtr& call : std::exchange(ready_, {})) Attempt(std::move(call));
   for (v1::Response& answer : std::exchange(context_.answers, {})) {
-    OnResponse(context_.self.id, std::move(answer));
+    OnResponse(nullptr, std::move(answer));
   }
   for (auto& [done, response] : std::exchange(finished_, {})) done(std::move(response));
   return true;

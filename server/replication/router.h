@@ -25,10 +25,10 @@ class Router {
   Router(Context& context, const Replicas& replicas);
 
   void Submit(v1::Request request, bool system_range, Done done);
-  void OnForward(NodeId from, const v1::Forward& forward);
-  void OnResponse(NodeId from, v1::Response&& response);
+  void OnForward(Peer& from, const v1::Forward& forward);
+  void OnResponse(Peer* from, v1::Response&& response);  // Null for this node.
   // Nothing that we sent to the peer so far will be answered.
-  void OnInterrupted(NodeId peer);
+  void OnInterrupted(const Peer& peer);
   void Tick();
 
   // Sends what can be sent and runs the callbacks, which run nowhere else. False if nothing was
@@ -50,8 +50,8 @@ class Router {
     Done done;
     Instant deadline;
     size_t bytes;
-    uint64_t tag;  // The submitter's. Each attempt has one of its own.
-    NodeId sent_to = kNoNode;
+    uint64_t tag;                   // The submitter's. Each attempt has one of its own.
+    const Peer* sent_to = nullptr;  // Null for this node.
     size_t attempts = 0;
   };
   using CallPtr = std::unique_ptr<Call>;
@@ -65,7 +65,8 @@ class Router {
   void Admit(Call::Duty duty, RangeId range, v1::Request&& request, Done done);
   void Attempt(CallPtr call);
   NodeId ChooseTarget(const Call& call) const;
-  bool ExecuteHere(RangeId range, const v1::Request& request, Asker asker);
+  Leader* LeaderHere(RangeId range) const;
+  void Forward(const Call& call, Peer& peer);
   void Conclude(CallPtr call, v1::Response&& response);
   void Finish(CallPtr call, v1::Response&& response);
   void GiveUp(CallPtr call, bool in_flight);

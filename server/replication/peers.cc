@@ -1,0 +1,80 @@
+#include "server/replication/peers.h"
+
+#include <algorithm>
+
+#include "base/check.h"
+
+namespace gyre::replication {
+
+Peers::Node& Peers::NodeOf(NodeId id) {
+  GYRE_CHECK(id != self_.id);
+  const auto [found, added] = nodes_.try_emplace(id);
+  if (added) found->second.lanes = self_.lane.count;
+  return found->second;
+}
+
+Peer& Peers::At(NodeId id, Node& node, uint32_t lane) {
+  std::unique_ptr<Peer>& peer = node.peers.at(lane);
+  if (peer == nullptr) peer = std::make_unique<Peer>(id, lane, options_, self_, node.recalled);
+  return *peer;
+}
+
+Peer& Peers::At(NodeId node, uint32_t lane) { return At(node, NodeOf(node), lane); }
+
+Peer& Peers::For(NodeId node, const Ring& ring, RangeId range) {
+  Node& known = NodeOf(node);
+  return At(node, known, LaneOf(ring, range, known.lanes));
+}
+
+void Peers::Recall(NodeId node, Peer::Sighting sighting) {
+  Peer::Sighting& recalled = NodeOf(node).recalled;
+  if (sighting.synced > recalled.synced) recalled = sighting;
+}
+
+std::map<NodeId, Peer::Sighting> Peers::Sightings() const {
+  std::map<NodeId, Peer::Sighting> sightings;
+  for (const auto& [id, node] : nodes_) {
+    Peer::Sighting& latest = sightings[id] = node.recalled;
+    for (const std::unique_ptr<Peer>& peer : node.peers) {
+      if (peer != nullptr && peer->sighting().synced > latest.synced) latest = peer->sighting();
+    }
+  }
+  return sightings;
+}
+
+void Peers::LearnLanes(const v1::Frame& frame, absl::FunctionRef<void(const Peer&)> on_down) {
+  Node& node = NodeOf(NodeId{frame.from()});
+  // A late frame from an earlier process does not speak for the present one.
+  if (frame.synced_at_boot() < node.synced_at_boot) return;
+  node.synced_at_boot = frame.synced_at_boot();
+  if (frame.lanes() == node.lanes) return;
+
+  for (const std::unique_ptr<Peer>& peer : node.peers) {
+    if (peer != nullptr && peer->OnLinkDown()) on_down(*peer);
+  }
+  node.lanes = frame.lanes();
+}
+
+void Peers::ForEach(absl::FunctionRef<void(Peer&)> visit) {
+  for (auto& [id, node] : nodes_) {
+    for (const std::unique_ptr<Peer>& peer : node.peers) {
+      if (peer != nullptr) visit(*peer);
+    }
+  }
+}
+
+void Peers::Flush(const Ring& ring, Instant now, Outbox& out) {
+  const auto in_touch = [](const std::unique_ptr<Peer>& peer) {
+    return peer != nullptr && (peer->up() || peer->calling());
+  };
+  for (auto& [id, node] : nodes_) {
+    // Others, such as pending or removed nodes, are answered for as long as they call.
+    if (std::ranges::none_of(node.peers, in_touch) && ring.FindMember(id) == nullptr) continue;
+    for (uint32_t lane = self_.lane.index % node.lanes; lane < node.lanes;
+         lane += self_.lane.count) {
+      At(id, node, lane).Flush(ring, now, out);
+    }
+  }
+}
+
+}  // namespace gyre::replication

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+
+#include <absl/functional/function_ref.h>
+
+#include "server/replication/peer.h"
+
+namespace gyre::replication {
+
+// The conversations of one lane: one with each lane of another node that shares ranges with it.
+// Peers are made at first mention, and stay valid as long as this is.
+class Peers {
+ public:
+  // `options` and `self` must outlive it.
+  Peers(const Options& options, const Self& self) : options_(options), self_(self) {}
+
+  // Makes the node known, as it was last seen. Its peers that exist already keep their sightings.
+  void Recall(NodeId node, Peer::Sighting sighting);
+  std::map<NodeId, Peer::Sighting> Sightings() const;
+
+  // Neither takes this node itself.
+  Peer& At(NodeId node, uint32_t lane);
+  Peer& For(NodeId node, const Ring& ring, RangeId range);
+
+  // Takes the sender's count of lanes from a genuine frame. A new count changes who speaks for
+  // which range, so the node's peers go down first, and `on_down` hears of each.
+  void LearnLanes(const v1::Frame& frame, absl::FunctionRef<void(const Peer&)> on_down);
+
+  void ForEach(absl::FunctionRef<void(Peer&)> visit);
+  void Flush(const Ring& ring, Instant now, Outbox& out);
+
+ private:
+  struct Node {
+    Peer::Sighting recalled;
+    uint32_t lanes;  // Presumed to be as many as ours, until it says.
+    storage::BatchNumber synced_at_boot = 0;
+    std::array<std::unique_ptr<Peer>, kMostLanes> peers;  // By lane. Null until mentioned.
+  };
+
+  Node& NodeOf(NodeId id);
+  Peer& At(NodeId id, Node& node, uint32_t lane);
+
+  const Options& options_;
+  const Self& self_;
+  std::map<NodeId, Node> nodes_;
+};
+
+}  // namespace gyre::replication
