@@ -49,7 +49,7 @@ class Poller {
 
   // Runs the task at the end of this turn, so that many events can share one system call.
   void Defer(Task task) { deferred_.push_back(std::move(task)); }
-  // Keeps the next turn from sleeping.
+  // After Poll: keeps the next turn from sleeping.
   void StayAwake() { stay_awake_ = true; }
 
   // The first half of a turn: sleeps until something is ready, and runs all that is.

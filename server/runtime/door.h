@@ -1,0 +1,41 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <absl/functional/any_invocable.h>
+
+#include "server/runtime/listener.h"
+#include "server/runtime/poller.h"
+#include "server/runtime/session.h"
+
+namespace gyre::runtime {
+
+// A port where each connection gets a session. A turn costs a busy client one read and one write.
+// It must last for as long as the poller turns.
+class Door {
+ public:
+  using NewSession = absl::AnyInvocable<std::unique_ptr<Session>(Session::Wake)>;
+
+  Door(Poller& poller, Descriptor listening, Admission admission, std::string apology,
+       NewSession new_session);
+  ~Door();
+
+  // Takes no more connections or input. Each connection closes once it has all its answers.
+  void Close();
+  bool empty() const;
+
+ private:
+  class Connection;
+
+  Poller& poller_;
+  NewSession new_session_;
+  std::vector<char> scratch_;  // All read into this, so that an idle connection holds no buffer.
+  std::list<Connection> connections_;
+  std::list<Connection> lingering_;  // Their sessions are over.
+  Listener listener_;
+};
+
+}  // namespace gyre::runtime
