@@ -26,8 +26,8 @@ constexpr size_t kItemOverhead = 64;
 constexpr int64_t kLastRange = std::numeric_limits<std::underlying_type_t<RangeId>>::max();
 
 absl::Status Unreadable(std::string_view what) {
-  return absl::DataLossError(fmt::format(
-      "the data directory is damaged: {} cannot be decoded. {}", what, kReplaceNodeAdvice));
+  return absl::DataLossError(fmt::format("the data directory is damaged: {} cannot be decoded. {}",
+                                         what, kReplaceNodeAdvice));
 }
 
 // Clear would keep the memory.

@@ -1,5 +1,6 @@
 find_package(GTest CONFIG REQUIRED)
 
+add_subdirectory(support)
 add_subdirectory(checker)
 add_subdirectory(unit)
 add_subdirectory(sim)

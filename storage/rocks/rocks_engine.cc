@@ -116,8 +116,7 @@ class RocksEngine final : public Engine {
   }
 
  private:
-  bool Get(rocksdb::ColumnFamilyHandle* family,
-           std::string_view key, std::string& value) const {
+  bool Get(rocksdb::ColumnFamilyHandle* family, std::string_view key, std::string& value) const {
     const rocksdb::Status status = database_->Get(rocksdb::ReadOptions(), family, key, &value);
     if (status.IsNotFound()) return false;
     database_.Require("read", status);
