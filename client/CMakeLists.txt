@@ -1,0 +1,9 @@
+# The decisions are a library of their own, so that they are tested without gRPC.
+gyre_library(gyre_client_core FOLDERS core
+  PUBLIC gyre_membership gyre_outcome absl::node_hash_map)
+
+gyre_library(gyre_client FOLDERS .
+  PUBLIC absl::any_invocable absl::statusor
+  PRIVATE gyre_client_core gyre_grpc Threads::Threads)
+target_include_directories(gyre_client PUBLIC include)
+add_library(gyre::client ALIAS gyre_client)

@@ -8,12 +8,6 @@
 namespace gyre {
 namespace {
 
-size_t KeyBytesOf(const v1::Operation& operation) {
-  // The kinds that are not set read as empty.
-  return operation.get().key().size() + operation.put().key().size() +
-         operation.remove().key().size() + operation.increment().key().size();
-}
-
 absl::Status ConditionFailed(uint64_t revision) {
   return absl::FailedPreconditionError(
       revision == 0
@@ -37,8 +31,24 @@ absl::Status OutcomeUnknown(std::string_view reason) {
 
 bool IsWrite(const v1::Operation& operation) { return !operation.has_get(); }
 
+std::string_view KeyOf(const v1::Operation& operation) {
+  switch (operation.kind_case()) {
+    case v1::Operation::kGet:
+      return operation.get().key();
+    case v1::Operation::kPut:
+      return operation.put().key();
+    case v1::Operation::kRemove:
+      return operation.remove().key();
+    case v1::Operation::kIncrement:
+      return operation.increment().key();
+    case v1::Operation::KIND_NOT_SET:
+      break;
+  }
+  return {};
+}
+
 absl::Status CheckSizes(const v1::Operation& operation) {
-  absl::Status status = CheckKeySize(KeyBytesOf(operation));
+  absl::Status status = CheckKeySize(KeyOf(operation).size());
   status.Update(CheckValueSize(operation.put().value().size()));
   return status;
 }
@@ -47,7 +57,7 @@ absl::Status CheckSizes(const v1::Request& request) {
   size_t bytes = 0;
   for (const v1::Operation& operation : request.operations()) {
     if (absl::Status status = CheckSizes(operation); !status.ok()) return status;
-    bytes += KeyBytesOf(operation) + operation.put().value().size();
+    bytes += KeyOf(operation).size() + operation.put().value().size();
   }
   return CheckRequestSize(bytes, request.operations_size());
 }

@@ -18,6 +18,7 @@ absl::Status NotApplied(const absl::Status& refusal);
 absl::Status OutcomeUnknown(std::string_view reason);
 
 bool IsWrite(const v1::Operation& operation);
+std::string_view KeyOf(const v1::Operation& operation);  // Empty if no kind is set.
 
 // InvalidArgument if a key, a value or the whole is past its limit. The message is a bare reason,
 // fit for Response.reason or for NotApplied.

@@ -112,6 +112,7 @@ class Client {
 
  private:
   explicit Client(std::unique_ptr<sdk::Session> session);
+  void Drain();
 
   std::unique_ptr<sdk::Session> session_;
 };

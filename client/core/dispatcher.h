@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
+#include <absl/container/node_hash_map.h>
+#include <absl/functional/any_invocable.h>
+#include <absl/status/statusor.h>
+
+#include "base/ledger.h"
+#include "base/units.h"
+#include "client/core/router.h"
+#include "gyre/v1/kv.pb.h"
+
+namespace gyre::sdk {
+
+using Done = absl::AnyInvocable<void(absl::StatusOr<v1::Result>&&)>;
+
+// A call that has ended, and whom to tell.
+struct Completion {
+  Done done;
+  absl::StatusOr<v1::Result> result;
+};
+
+// Carries each call through its attempts to one outcome, by its deadline. It owns no thread, socket
+// or clock: its caller reports what the network did, and asks for a batch when a link can take one.
+class Dispatcher {
+ public:
+  // `client` is random, and never 0.
+  Dispatcher(uint64_t client, const std::vector<std::string>& endpoints, Network& network);
+
+  const Router& router() const { return router_; }
+  size_t calls_in_flight() const { return calls_.size(); }
+  size_t bytes_in_flight() const { return bytes_in_flight_; }
+
+  // Needs a ring, and an operation within the limits.
+  void Submit(v1::Operation operation, Instant deadline, Done done, Instant now);
+  // False if no call waits for this link. What goes into the batch counts as sent.
+  bool FillBatch(LinkId link, v1::RequestBatch& batch, Instant now);
+
+  void OnRoutes(LinkId link, const v1::Routes& routes, Instant now);
+  // May move from the batch's results.
+  void OnResponses(LinkId link, v1::ResponseBatch& batch, Instant now);
+  // The dial failed, or the stream or a question for routes did.
+  void OnLinkDown(LinkId link, const absl::Status& cause, Instant now);
+
+  Instant next_tick() const;
+  void Tick(Instant now);
+
+  std::vector<Completion> TakeCompletions() { return std::exchange(completions_, {}); }
+
+ private:
+  enum class CallId : uint64_t {};  // Ascending by age.
+
+  struct Call {
+    CallId id{};
+    v1::Operation operation;
+    Done done;
+    size_t bytes = 0;
+    RangeId range{};
+    Instant deadline;
+    Duration margin{};  // How long before the deadline a node is asked to give up.
+
+    uint64_t number = 0;  // In the range's ledger. 0 for a read.
+    uint64_t mark = 0;
+    bool maybe_applied = false;  // By an attempt before the present one.
+    int attempts = 0;
+    std::string reason;  // Why the last one failed.
+
+    LinkId link = kNoLink;  // None while it rests, or has nowhere to go.
+    uint64_t tag = 0;       // Of the attempt in flight, or 0.
+    Instant rests_until;
+  };
+
+  // The calls that wait on one link.
+  struct Lane {
+    absl::btree_set<CallId> queued;
+    absl::btree_map<uint64_t, CallId> sent;  // By tag.
+    Instant busy_since;
+
+    bool idle() const { return queued.empty() && sent.empty(); }
+  };
+
+  using Timers = absl::btree_set<std::pair<Instant, CallId>>;
+
+  void Route(Call& call, Instant now);
+  void RouteStranded(Instant now);
+  void Attempt(Call& call, v1::Request& request, Instant now);
+  void OnResponse(Call& call, v1::Response& response, Instant now);
+  void Retry(Call& call, Instant now);
+  Duration PauseFor(const Call& call) const;
+  void Expire(Call& call);
+  void GiveUp(Call& call);
+  void Finish(Call& call, absl::StatusOr<v1::Result> result);
+  void LeaveLane(Call& call);
+
+  const uint64_t client_;
+  Router router_;
+  std::vector<Ledger> ledgers_;  // By range.
+
+  absl::node_hash_map<CallId, Call> calls_;
+  size_t bytes_in_flight_ = 0;
+  Timers deadlines_;
+
+  // Every call is in exactly one of these three.
+  std::map<LinkId, Lane> lanes_;
+  Timers resting_;
+  absl::btree_set<CallId> stranded_;
+
+  std::vector<Completion> completions_;
+  uint64_t calls_submitted_ = 0;
+  uint64_t attempts_sent_ = 0;
+  Instant next_upkeep_;
+};
+
+}  // namespace gyre::sdk
