@@ -7,3 +7,11 @@ gyre_library(gyre_client FOLDERS .
   PRIVATE gyre_client_core gyre_grpc Threads::Threads)
 target_include_directories(gyre_client PUBLIC include)
 add_library(gyre::client ALIAS gyre_client)
+
+gyre_library(gyre_cli FOLDERS cli
+  PUBLIC gyre_client gyre_client_core
+  PRIVATE gyre_grpc nlohmann_json::nlohmann_json)
+
+add_executable(gyre cli/main.cc)
+target_compile_definitions(gyre PRIVATE GYRE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(gyre PRIVATE gyre_cli absl::synchronization absl::time CLI11::CLI11)

@@ -33,8 +33,9 @@ absl::Status CheckAddress(const std::string& address) {
     const std::string_view host = std::string_view(address).substr(0, colon);
     const int64_t port = ParseInteger(std::string_view(address).substr(colon + 1)).value_or(0);
     const bool bracketed = host.starts_with('[') && host.ends_with(']');
-    const bool plain = !host.empty() && host.find_first_of(":/[]?#, ") == std::string_view::npos;
-    if ((bracketed || plain) && port > 0 && port <= 65535) return absl::OkStatus();
+    const std::string_view name = bracketed ? host.substr(1, host.size() - 2) : host;
+    const bool is_name = name.find_first_of(bracketed ? "/[]?#, " : "/[]?#, :") == name.npos;
+    if (!name.empty() && is_name && port > 0 && port <= 65535) return absl::OkStatus();
   }
   return absl::InvalidArgumentError(
       fmt::format("\"{}\" is not an address; write HOST:PORT, such as db1:7400 or [::1]:7400",

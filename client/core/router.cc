@@ -26,6 +26,13 @@ constexpr Duration kRefreshInterval = 2s;
 
 }  // namespace
 
+std::string NoNodeAnswers(std::span<const std::string> causes) {
+  constexpr size_t kShown = 5;
+  return fmt::format(
+      "no node answers ({}). Start gyred there, or give the endpoint of a live node.",
+      fmt::join(causes.first(std::min(causes.size(), kShown)), "; "));
+}
+
 bool Router::Door::Due(Duration longest_pause, Instant now) const {
   if (link != kNoLink) return false;
   return failures == 0 || now >= changed + Doubled(25ms, failures - 1, longest_pause);
@@ -39,9 +46,11 @@ LinkId Router::Choose(RangeId range, Instant now) {
   const NodeId leader = leaders_[Raw(range)];
   if (const Door* door = SoundDoorOf(leader, now)) return door->link;
 
-  if (const auto found = advertised_.find(leader); found != advertised_.end()) {
+  if (const auto found = advertised_.find(leader);
+      found != advertised_.end() && !reaching_.contains(leader)) {
     Door& door = *found->second;
-    if (!reaching_.contains(leader) && door.Due(kRelaxedPause, now)) Open(door, now);
+    if (door.Due(kRelaxedPause, now)) Open(door, now);
+    if (door.ready()) OpenSpares(kRelaxedPause, now);  // It led to another node, so others may too.
   }
   // If the leader has failed, its successor is one of these.
   for (const NodeId replica : ring_->PlacementOf(range).replicas) {
@@ -72,7 +81,8 @@ absl::Status Router::OnRoutes(LinkId link, const v1::Routes& routes, Instant now
     if (ring_ != nullptr && (*ring)->range_count() != ring_->range_count()) {
       return absl::InvalidArgumentError("its ring has another number of ranges");
     }
-    if (ring_ == nullptr) next_refresh_ = now + kRefreshInterval;
+    next_refresh_ = now + kRefreshInterval;
+    next_spares_ = now;
     ring_ = *std::move(ring);
     leaders_.clear();
     for (size_t range = 0; range < ring_->range_count(); ++range) {
@@ -138,7 +148,7 @@ void Router::Close(LinkId link, const absl::Status& cause, Instant now) {
   if (door.ready()) {
     // A link that ends as soon as it is ready has failed as much as a dial.
     if (now > door.changed + kRefreshInterval) door.failures = 0;
-    next_refresh_ = now;
+    next_refresh_ = next_spares_ = now;
   }
   door = {.address = std::move(door.address),
           .endpoint = door.endpoint,
@@ -172,16 +182,14 @@ bool Router::Unreachable() const {
 }
 
 std::string Router::Trouble() const {
-  constexpr size_t kShown = 5;
   std::vector<std::string> causes;
   for (const auto& [address, door] : doors_) {
     const std::string_view cause = door.cause.ok() ? "no answer" : MessageOf(door.cause);
     // The node knows best what it waits for.
     if (absl::IsAborted(door.cause)) return fmt::format("{}: {}", Printable(address), cause);
-    if (causes.size() < kShown) causes.push_back(fmt::format("{}: {}", Printable(address), cause));
+    causes.push_back(fmt::format("{}: {}", Printable(address), cause));
   }
-  return fmt::format("no node answers ({}). Start gyred there, or give the address of a live node.",
-                     fmt::join(causes, "; "));
+  return NoNodeAnswers(causes);
 }
 
 Router::Door& Router::DoorAt(const std::string& address) {
@@ -206,6 +214,7 @@ void Router::Open(Door& door, Instant now) {
 // A few at a time, so that trouble in a large cluster does not have every client dial every node.
 void Router::OpenSpares(Duration longest_pause, Instant now) {
   if (now < next_spares_) return;
+  next_spares_ = now + kTickInterval;
   std::vector<Door*> due;
   for (auto& [address, door] : doors_) {
     if (door.Due(longest_pause, now)) due.push_back(&door);
@@ -214,10 +223,7 @@ void Router::OpenSpares(Duration longest_pause, Instant now) {
     if (reaching_.contains(node) && !door->endpoint) std::erase(due, door);
   }
   std::ranges::stable_sort(due, {}, &Door::changed);
-  if (due.size() > kSparesPerTick) {
-    due.resize(kSparesPerTick);
-    next_spares_ = now + kTickInterval;
-  }
+  due.resize(std::min(due.size(), kSparesPerTick));
   for (Door* door : due) Open(*door, now);
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,9 @@ class Network {
   // Nothing more may be reported of the link.
   virtual void Close(LinkId link) = 0;
 };
+
+// A cause and a remedy, from some "ADDRESS: what happened there".
+std::string NoNodeAnswers(std::span<const std::string> causes);
 
 // Decides which addresses to dial, and which link a range's requests take.
 //

@@ -1,0 +1,204 @@
+#include "client/cli/cluster.h"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include <fmt/format.h>
+#include <grpcpp/channel.h>
+
+#include "base/text.h"
+#include "client/channel.h"
+#include "client/core/router.h"
+#include "gyre/v1/admin.grpc.pb.h"
+#include "gyre/v1/kv.grpc.pb.h"
+#include "proto/outcome.h"
+
+namespace gyre::cli {
+namespace {
+
+// How long a node may take to say who it is, before the next is tried.
+constexpr Duration kGreetingTimeout = 2s;
+constexpr int kDevNeighbours = 2;
+
+using ChannelPtr = std::shared_ptr<grpc::Channel>;
+
+std::vector<std::string> EndpointsOf(const Common& common) {
+  return common.endpoints.empty() ? std::vector{LoopbackAddress(kDefaultPort)} : common.endpoints;
+}
+
+void SetTimeout(grpc::ClientContext& context, Duration timeout) {
+  context.set_deadline(gpr_time_from_nanos(timeout / 1ns, GPR_TIMESPAN));
+}
+
+// Aborted if the node has no cluster yet.
+absl::StatusOr<v1::Routes> Greet(const ChannelPtr& channel, Duration timeout) {
+  grpc::ClientContext context;
+  SetTimeout(context, std::min(timeout, kGreetingTimeout));
+  v1::Routes routes;
+  const grpc::Status status = v1::KV::NewStub(channel)->GetRoutes(&context, {}, &routes);
+  if (!status.ok()) return sdk::FromGrpc(status);
+  return routes;
+}
+
+// Another node of the cluster that the default endpoint belongs to. Otherwise `failure`, which is
+// what became of the default endpoint, with a better remedy.
+absl::StatusOr<std::string> FindNeighbour(const Common& common, const absl::Status& failure) {
+  if (!common.endpoints.empty()) return failure;
+  const std::string usual = LoopbackAddress(kDefaultPort);
+  std::string remedy = "For a local cluster, run: gyre dev";
+  for (int port = kDefaultPort + 1; port <= kDefaultPort + kDevNeighbours; ++port) {
+    std::string address = LoopbackAddress(port);
+    const absl::StatusOr<v1::Routes> routes = Greet(sdk::OpenChannel(address), common.timeout);
+    if (!routes.ok()) continue;
+    if (std::ranges::count(routes->nodes(), usual, &v1::Routes::Node::address) > 0) {
+      if (IsTerminal(stderr))
+        Say(stderr, fmt::format("note: {} is down; using {}", usual, address));
+      return address;
+    }
+    remedy = fmt::format("A cluster answers at {0}; to use it: export GYRE_ENDPOINTS={0}", address);
+  }
+  return absl::AbortedError(fmt::format("{}\n{}", MessageOf(failure), remedy));
+}
+
+// The node understood the request, and changed nothing.
+bool IsRefusal(const absl::Status& status) {
+  return absl::IsFailedPrecondition(status) || absl::IsInvalidArgument(status) ||
+         absl::IsNotFound(status);
+}
+
+}  // namespace
+
+std::string LoopbackAddress(int port) { return fmt::format("127.0.0.1:{}", port); }
+
+absl::StatusOr<Client> ConnectClient(const Common& common, ClientOptions options) {
+  options.endpoints = EndpointsOf(common);
+  options.timeout = common.timeout;
+  options.fail_fast = true;
+  absl::StatusOr<Client> client = Client::Connect(options);
+  if (client.ok()) return client;
+
+  const absl::StatusOr<std::string> neighbour = FindNeighbour(common, client.status());
+  if (!neighbour.ok()) return neighbour.status();
+  options.endpoints = {*neighbour};
+  return Client::Connect(std::move(options));
+}
+
+Admin::Admin(Common common) : common_(std::move(common)), addresses_(EndpointsOf(common_)) {}
+
+absl::StatusOr<v1::ClusterStatus> Admin::GetStatus() {
+  v1::ClusterStatus response;
+  absl::Status status = Call(Effect::kNone, [&](grpc::ClientContext& context) {
+    return v1::Admin::NewStub(channel_)->GetStatus(&context, {}, &response);
+  });
+  if (!status.ok()) return status;
+  for (const v1::NodeStatus& node : response.nodes()) Learn(node.address());
+  return response;
+}
+
+absl::StatusOr<v1::Plan> Admin::Init(const v1::InitRequest& request) {
+  v1::Plan plan;
+  absl::Status status = Call(request.dry_run() ? Effect::kNone : Effect::kOnce, [&](auto& context) {
+    return v1::Admin::NewStub(channel_)->Init(&context, request, &plan);
+  });
+  if (!status.ok()) return status;
+  return plan;
+}
+
+absl::StatusOr<v1::Plan> Admin::Change(const v1::ChangeRequest& request) {
+  v1::Plan plan;
+  const Effect effect = request.dry_run() ? Effect::kNone : Effect::kRepeatable;
+  absl::Status status = Call(effect, [&](grpc::ClientContext& context) {
+    return v1::Admin::NewStub(channel_)->Change(&context, request, &plan);
+  });
+  if (!status.ok()) return status;
+  return plan;
+}
+
+absl::StatusOr<v1::SafeToStopResponse> Admin::SafeToStop(const v1::SafeToStopRequest& request) {
+  v1::SafeToStopResponse response;
+  absl::Status status = Call(Effect::kNone, [&](grpc::ClientContext& context) {
+    return v1::Admin::NewStub(channel_)->SafeToStop(&context, request, &response);
+  });
+  if (!status.ok()) return status;
+  return response;
+}
+
+absl::Status Admin::Verify(const std::function<void(const v1::VerifyProgress&)>& on_progress) {
+  if (absl::Status status = Reach(); !status.ok()) return status;
+  grpc::ClientContext context;  // No deadline: it reads all the data.
+  const auto reader = v1::Admin::NewStub(channel_)->Verify(&context, {});
+  for (v1::VerifyProgress progress; reader->Read(&progress);) on_progress(progress);
+  absl::Status status = sdk::FromGrpc(reader->Finish());
+  if (status.ok() || IsRefusal(status)) return status;
+  return absl::AbortedError(fmt::format("{} did not finish: {}. Run it again.",
+                                        Printable(addresses_.front()), MessageOf(status)));
+}
+
+// Prefers a member, but settles for a node without a cluster until it has met one.
+absl::Status Admin::Reach() {
+  if (channel_ != nullptr) return absl::OkStatus();
+  std::vector<std::string> causes;
+  std::optional<size_t> chosen;
+  for (size_t i = 0; i < addresses_.size(); ++i) {
+    ChannelPtr channel = sdk::OpenChannel(addresses_[i]);
+    const absl::StatusOr<v1::Routes> routes = Greet(channel, common_.timeout);
+    const bool member = routes.ok() && (cluster_ == 0 || cluster_ == routes->ring().cluster());
+    if (member || (absl::IsAborted(routes.status()) && cluster_ == 0 && !chosen)) {
+      chosen = i;
+      channel_ = std::move(channel);
+    }
+    if (member) {
+      cluster_ = routes->ring().cluster();
+      for (const v1::Routes::Node& node : routes->nodes()) Learn(node.address());
+      break;
+    }
+    causes.push_back(fmt::format("{}: {}", Printable(addresses_[i]),
+                                 routes.ok() ? "another cluster" : MessageOf(routes.status())));
+  }
+  if (chosen) {
+    std::rotate(addresses_.begin(), addresses_.begin() + *chosen, addresses_.end());
+    return absl::OkStatus();
+  }
+
+  absl::Status failure = absl::AbortedError(sdk::NoNodeAnswers(causes));
+  if (cluster_ != 0 || addresses_.size() > 1) return failure;
+  const absl::StatusOr<std::string> neighbour = FindNeighbour(common_, failure);
+  if (!neighbour.ok()) return neighbour.status();
+  addresses_.insert(addresses_.begin(), *neighbour);
+  return Reach();
+}
+
+absl::Status Admin::Call(Effect effect, const Rpc& rpc) {
+  // A node that cannot serve says why within kDefaultTimeout, which is worth waiting for.
+  const Duration patience = common_.timeout + 1s;
+  const Instant deadline = std::chrono::steady_clock::now() + common_.timeout;
+  bool maybe_applied = false;
+  absl::Status status;
+  while ((status = Reach()).ok()) {
+    grpc::ClientContext context;
+    SetTimeout(context, patience);
+    status = sdk::FromGrpc(rpc(context));
+    if (status.ok() || IsRefusal(status)) break;
+
+    if (!absl::IsAborted(status)) {
+      maybe_applied = effect != Effect::kNone;
+      status = absl::AbortedError(
+          fmt::format("{}: {}.", Printable(addresses_.front()), MessageOf(status)));
+    }
+    channel_ = nullptr;
+    std::rotate(addresses_.begin(), addresses_.begin() + 1, addresses_.end());
+    if (effect == Effect::kOnce || std::chrono::steady_clock::now() >= deadline) break;
+    std::this_thread::sleep_for(100ms);
+  }
+  if (status.ok() || !maybe_applied) return status;
+  return OutcomeUnknown(
+      fmt::format("{}\nTo see whether it took effect, run: gyre status", MessageOf(status)));
+}
+
+void Admin::Learn(const std::string& address) {
+  if (!sdk::CheckAddress(address).ok() || std::ranges::count(addresses_, address) > 0) return;
+  addresses_.push_back(address);
+}
+
+}  // namespace gyre::cli

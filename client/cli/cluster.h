@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "client/cli/commands.h"
+#include "gyre/client.h"
+#include "gyre/v1/admin.pb.h"
+
+namespace grpc {
+class Channel;
+class ClientContext;
+class Status;
+}  // namespace grpc
+
+namespace gyre::cli {
+
+std::string LoopbackAddress(int port);
+
+// If the user named no endpoints and the default one is down, this and Admin look on the next
+// ports, where `gyre dev` puts its other nodes. They accept a node there only if its cluster has a
+// member at the default address.
+absl::StatusOr<Client> ConnectClient(const Common& common, ClientOptions options = {});
+
+// The Admin service of one cluster. When the node that it talks to fails, it goes on with another:
+// an endpoint, or a member that it has heard of. Errors are worded for the user, and are Unknown
+// only if a change may have started.
+class Admin {
+ public:
+  explicit Admin(Common common);
+
+  absl::StatusOr<v1::ClusterStatus> GetStatus();
+  absl::StatusOr<v1::Plan> Init(const v1::InitRequest& request);
+  // Unless it is a dry run, the request needs an id, as it may be sent twice.
+  absl::StatusOr<v1::Plan> Change(const v1::ChangeRequest& request);
+  absl::StatusOr<v1::SafeToStopResponse> SafeToStop(const v1::SafeToStopRequest& request);
+  absl::Status Verify(const std::function<void(const v1::VerifyProgress&)>& on_progress);
+
+ private:
+  enum class Effect { kNone, kRepeatable, kOnce };
+  using Rpc = std::function<grpc::Status(grpc::ClientContext&)>;
+
+  absl::Status Reach();
+  absl::Status Call(Effect effect, const Rpc& rpc);
+  void Learn(const std::string& address);
+
+  const Common common_;
+  std::vector<std::string> addresses_;  // The one in use first.
+  std::shared_ptr<grpc::Channel> channel_;
+  uint64_t cluster_ = 0;  // Once a member has answered.
+};
+
+}  // namespace gyre::cli

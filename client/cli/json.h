@@ -1,0 +1,32 @@
+#pragma once
+
+// All that --json prints, which scripts rely on. Each is one line on standard output.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "client/cli/commands.h"
+#include "client/cli/overview.h"
+#include "client/cli/workload.h"
+#include "gyre/client.h"
+#include "gyre/v1/admin.pb.h"
+
+namespace gyre::cli::json {
+
+void PrintEntry(const std::string& key, const Entry& entry);
+void PrintRevision(Revision revision);
+void PrintDeleted(uint64_t deleted);
+void PrintCounter(const Counter& counter);
+
+void PrintStatus(const v1::ClusterStatus& status);
+void PrintRing(Epoch epoch, const std::vector<RangeView>& ranges);
+void PrintLocation(Token slot, const RangeView& range);
+void PrintSafety(const v1::SafeToStopResponse& response);
+// `all` is every message of the stream, merged.
+void PrintVerification(const v1::VerifyProgress& all);
+
+void PrintPlan(const v1::Plan& plan);
+void PrintBench(const BenchOptions& options, const Measurement& measurement);
+
+}  // namespace gyre::cli::json

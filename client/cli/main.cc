@@ -1,0 +1,349 @@
+// The command line of `gyre`.
+
+#include <charconv>
+#include <functional>
+
+#include <CLI/CLI.hpp>
+#include <absl/synchronization/mutex.h>
+#include <absl/time/time.h>
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "client/channel.h"
+#include "client/cli/commands.h"
+#include "gyre/v1/admin.pb.h"
+
+namespace gyre::cli {
+namespace {
+
+// CLI11 reads "++", "%%" and "[a,b]" as syntax, and may drop "", but all are good keys. So such an
+// argument goes through it behind a byte that no argument can contain.
+constexpr char kShield = '\0';
+
+std::string Shielded(const std::string& argument) {
+  const bool special =
+      argument.empty() || argument == "++" || argument == "%%" || argument.starts_with('[');
+  return special ? kShield + argument : argument;
+}
+
+std::string Unshielded(std::string argument) {
+  std::erase(argument, kShield);
+  return argument;
+}
+
+// Numbers are parsed here because CLI11 reads "010" as octal, and clamps what does not fit.
+template <typename T>
+T ParseNumber(const std::string& name, const std::string& text, T least, T most) {
+  T number{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error == std::errc() && stop == end && number >= least && number <= most) return number;
+  throw CLI::ValidationError(
+      name, fmt::format("\"{}\" is not {} from {} to {}", Printable(text),
+                        std::integral<T> ? "an integer" : "a number", least, most));
+}
+
+using Setter = std::function<void(const std::string&)>;
+
+CLI::Option* Add(CLI::App* command, const std::string& name, const std::string& help, Setter set) {
+  return command->add_option_function<std::string>(
+      name, [set = std::move(set)](const std::string& text) { set(Unshielded(text)); }, help);
+}
+
+CLI::Option* AddText(CLI::App* command, const std::string& name, const std::string& help,
+                     auto& to) {
+  return Add(command, name, help, [&to](const std::string& text) { to = text; });
+}
+
+template <typename T>
+CLI::Option* AddNumber(CLI::App* command, const std::string& name, const std::string& help,
+                       auto& to, T least, T most = std::numeric_limits<T>::max()) {
+  const auto set = [=, &to](const std::string& text) { to = ParseNumber(name, text, least, most); };
+  return Add(command, name, help, set)->type_name("N");
+}
+
+CLI::Option* AddDuration(CLI::App* command, const std::string& name, const std::string& help,
+                         std::chrono::milliseconds& to) {
+  const auto set = [name, &to](const std::string& text) {
+    absl::Duration duration;
+    if (!absl::ParseDuration(text, &duration) || duration < absl::Milliseconds(1) ||
+        duration > absl::Hours(1000)) {
+      throw CLI::ValidationError(
+          name, fmt::format("\"{}\" is not a duration such as 500ms, 30s or 2m", Printable(text)));
+    }
+    to = absl::ToChronoMilliseconds(duration);
+  };
+  return Add(command, name, help, set)->type_name("TIME");
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(0, 1);
+    app_.set_version_flag("--version", "gyre " GYRE_VERSION);
+    app_.get_formatter()->column_width(26);
+    AddCommon(&app_);
+    AddDataCommands();
+    AddLookCommands();
+    AddChangeCommands();
+    AddDev();
+    AddBench();
+    app_.footer(
+        "Example:\n  gyre put user:123 Ada\n\n"
+        "Exit status: 0 done, 1 the answer is no, 2 wrong usage, 3 not applied, 4 outcome unknown");
+  }
+
+  Exit Run(int argc, char** argv) {
+    std::vector<std::string> reversed;
+    for (int i = argc - 1; i > 0; --i) reversed.push_back(Shielded(argv[i]));
+    try {
+      app_.parse(reversed);
+      ApplyEnvironment();
+    } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() == 0) return static_cast<Exit>(app_.exit(error));
+      const std::vector<CLI::App*> chosen = app_.get_subcommands();
+      return Fail(Exit::kUsage,
+                  fmt::format("{}\nFor usage, run: gyre {}--help", Unshielded(error.what()),
+                              chosen.empty() ? "" : chosen[0]->get_name() + " "));
+    }
+    if (action_) return action_();
+    Say(stderr, app_.help());
+    return Exit::kUsage;
+  }
+
+ private:
+  using Action = std::function<Exit()>;
+
+  // On each command as well as before it, so that each command's help is complete.
+  void AddCommon(CLI::App* command) {
+    const std::string group = "Common options";
+    Add(command, "--endpoints", "Nodes to ask; default 127.0.0.1:7400 [GYRE_ENDPOINTS]",
+        [this](const std::string& list) { SetEndpoints(list); })
+        ->type_name("A,B")
+        ->group(group);
+    AddDuration(command, "--timeout", "For each request; default 5s [GYRE_TIMEOUT]",
+                common_.timeout)
+        ->envname(command == &app_ ? "GYRE_TIMEOUT" : "")
+        ->group(group);
+    command->add_flag_callback(
+               "--json", [this] { common_.json = true; }, "Print one line of JSON")
+        ->group(group);
+  }
+
+  // Not through CLI11, which would refuse a bad variable even where a flag overrides it.
+  void ApplyEnvironment() {
+    const char* list = std::getenv("GYRE_ENDPOINTS");
+    if (common_.endpoints.empty() && list != nullptr && *list != '\0') SetEndpoints(list);
+  }
+
+  void SetEndpoints(const std::string& list) {
+    common_.endpoints = CLI::detail::split(list, ',');
+    for (const std::string& address : common_.endpoints) {
+      const absl::Status status = sdk::CheckAddress(address);
+      if (!status.ok()) throw CLI::ValidationError("endpoints", std::string(status.message()));
+    }
+  }
+
+  CLI::App* Command(const std::string& name, const std::string& summary, const std::string& example,
+                    Action action) {
+    CLI::App* command = app_.add_subcommand(name, summary)->group(group_);
+    command->footer("Example:\n  " + example);
+    command->callback([this, action = std::move(action)] { action_ = action; });
+    if (name != "dev") AddCommon(command);
+    return command;
+  }
+
+  void AddKey(CLI::App* command) { AddText(command, "KEY", "Any bytes", key_)->required(); }
+
+  void AddWords(CLI::App* command, const std::string& name, const std::string& help) {
+    const auto set = [this](const std::vector<std::string>& words) {
+      for (const std::string& word : words) words_.push_back(Unshielded(word));
+    };
+    command->add_option_function<std::vector<std::string>>(name, set, help)->required();
+  }
+
+  CLI::Option* AddIfRevision(CLI::App* command) {
+    return AddNumber<uint64_t>(command, "--if-revision", "Only if the key is at this revision",
+                               write_.if_revision, 1);
+  }
+
+  void AddDataCommands() {
+    group_ = "Data";
+    AddKey(Command("get", "Print a key's value", "gyre get user:123",
+                   [this] { return Get(common_, key_); }));
+
+    CLI::App* put = Command("put", "Write a value",
+                            "gyre put user:123 Ada --if-absent\n  gyre put logo < logo.png",
+                            [this] { return Put(common_, key_, value_, write_); });
+    AddKey(put);
+    AddText(put, "VALUE", "Without it, standard input", value_);
+    put->add_flag("--if-absent", write_.if_absent, "Only if the key is absent")
+        ->excludes(AddIfRevision(put));
+
+    CLI::App* remove = Command("delete", "Delete keys", "gyre delete user:123 user:124",
+                               [this] { return Delete(common_, words_, write_); });
+    AddWords(remove, "KEY", "Each is deleted on its own");
+    AddIfRevision(remove);
+
+    CLI::App* incr = Command("incr", "Add to a number, and print the sum", "gyre incr stock -3",
+                             [this] { return Increment(common_, key_, amount_); });
+    AddKey(incr);
+    AddNumber(incr, "N", "May be negative; default 1", amount_,
+              std::numeric_limits<int64_t>::min());
+  }
+
+  void AddLookCommands() {
+    group_ = "Looking";
+    Command("status", "Show the cluster's health and its nodes", "gyre status --json",
+            [this] { return ShowStatus(common_); });
+    Command("ring", "Show which nodes hold which ranges", "gyre ring --ranges", [this] {
+      return ShowRing(common_, every_range_);
+    })->add_flag("--ranges", every_range_, "List every range");
+    AddKey(Command("locate", "Show which nodes hold a key", "gyre locate user:123",
+                   [this] { return Locate(common_, key_); }));
+    Command("verify", "Compare the replicas of every range", "gyre verify",
+            [this] { return Verify(common_); });
+    AddWords(Command("safe-to-stop", "Tell whether every range would serve without some nodes",
+                     "gyre safe-to-stop n2 && systemctl restart gyred",
+                     [this] { return SafeToStop(common_, words_); }),
+             "NAME", "The nodes to stop together");
+  }
+
+  CLI::App* WithPlan(CLI::App* command) {
+    command->add_flag("-y,--yes", change_.yes, "Do not ask");
+    command->add_flag("--dry-run", change_.dry_run, "Stop after the plan");
+    command->add_flag("--detach", change_.detach, "Do not wait for the end");
+    return command;
+  }
+
+  CLI::App* ChangeCommand(const std::string& name, const std::string& summary,
+                          const std::string& example,
+                          std::function<void(v1::ChangeRequest&)> fill) {
+    return WithPlan(Command(name, summary, example, [this, fill = std::move(fill)] {
+      v1::ChangeRequest request;
+      fill(request);
+      return Change(common_, change_, std::move(request));
+    }));
+  }
+
+  void AddChangeCommands() {
+    group_ = "Changing the ring";
+    WithPlan(Command("init", "Found a cluster of the nodes that are waiting", "gyre init",
+                     [this] { return Init(common_, change_); }));
+    AddWords(ChangeCommand("join", "Admit waiting nodes", "gyre join n4 n5",
+                           [this](v1::ChangeRequest& request) {
+                             request.mutable_join()->mutable_names()->Add(words_.begin(),
+                                                                          words_.end());
+                           }),
+             "NAME", "As `gyre status` lists them");
+    AddWords(ChangeCommand("decommission", "Move all ranges off live nodes, which then exit",
+                           "gyre decommission n1",
+                           [this](v1::ChangeRequest& request) {
+                             request.mutable_decommission()->mutable_names()->Add(words_.begin(),
+                                                                                  words_.end());
+                           }),
+             "NAME", "The nodes to retire");
+
+    CLI::App* remove =
+        ChangeCommand("remove", "Give a dead node's ranges to the others", "gyre remove n2",
+                      [this](v1::ChangeRequest& request) { request.set_remove(name_); });
+    AddText(remove, "NAME", "It can never return", name_)->required();
+
+    CLI::App* replace = ChangeCommand("replace", "Give a dead node's ranges to a waiting one",
+                                      "gyre replace n2 n5", [this](v1::ChangeRequest& request) {
+                                        request.mutable_replace()->set_old_name(name_);
+                                        request.mutable_replace()->set_new_name(new_name_);
+                                      });
+    AddText(replace, "OLD", "The dead node", name_)->required();
+    AddText(replace, "NEW", "The waiting node, which may have the same name", new_name_)
+        ->required();
+
+    CLI::App* reweight = ChangeCommand("reweight", "Change a node's share of the ranges",
+                                       "gyre reweight n3 2", [this](v1::ChangeRequest& request) {
+                                         request.mutable_reweight()->set_name(name_);
+                                         request.mutable_reweight()->set_weight(weight_);
+                                       });
+    AddText(reweight, "NAME", "The node", name_)->required();
+    AddNumber(reweight, "WEIGHT", "Its share follows this; the usual is 1", weight_, 0.0, 1e9)
+        ->required();
+
+    CLI::App* set_replicas = ChangeCommand(
+        "set-replicas", "Change how many nodes hold each range", "gyre set-replicas 5",
+        [this](v1::ChangeRequest& request) { request.set_set_replicas(replicas_); });
+    AddNumber<uint32_t>(set_replicas, "N", "2F + 1 replicas survive F failures", replicas_, 1)
+        ->required();
+
+    ChangeCommand("cancel", "Turn back the change under way", "gyre cancel",
+                  [](v1::ChangeRequest& request) { request.mutable_cancel(); });
+  }
+
+  void AddDev() {
+    group_ = "Trying";
+    CLI::App* dev = Command("dev", "Run a local cluster in the foreground", "gyre dev --nodes 5",
+                            [this] { return Dev(dev_); });
+    // A node also takes the ports 100, 200, 300 and 400 above its own.
+    AddNumber(dev, "--nodes", "Default 3", dev_.nodes, 1, 100);
+    AddNumber(dev, "--port", "Of n1, with the others after it; default 7400", dev_.port, 1, 65000);
+    AddText(dev, "--data-dir", "Kept between runs; default gyre-dev", dev_.data_dir)
+        ->type_name("DIR");
+  }
+
+  void AddBench() {
+    CLI::App* bench = Command("bench", "Measure throughput and latency through the SDK",
+                              "gyre bench --workload b --distribution zipfian --rate 5000",
+                              [this] { return Bench(common_, bench_); });
+    AddText(bench, "--workload", "YCSB's a (50% gets; the default), b (95%), c (100%); put; get",
+            bench_.workload)
+        ->check(CLI::IsMember({"a", "b", "c", "put", "get"}).description(""));
+    AddText(bench, "--distribution", "Of keys: uniform (the default) or zipfian",
+            bench_.distribution)
+        ->check(CLI::IsMember({"uniform", "zipfian"}).description(""));
+    AddNumber<uint64_t>(bench, "--keys", "Default 100000", bench_.keys, 1, 999'999'999'999);
+    AddNumber<size_t>(bench, "--value-size", "In bytes, or as 4KiB; default 100", bench_.value_size,
+                      0, kMaxValueBytes)
+        ->transform(CLI::AsSizeValue(false).description(""));
+    AddNumber<size_t>(bench, "--concurrency",
+                      "Calls in flight; default 50, or at most 4096 with --rate",
+                      bench_.concurrency, 1, 1'000'000);
+    AddNumber(bench, "--rate", "Start this many calls a second", bench_.rate, 1.0, 1e9);
+    AddDuration(bench, "--duration", "Default 10s", bench_.duration);
+    AddText(bench, "--prefix",
+            "Of the keys that it overwrites; default gyre-bench:", bench_.prefix);
+    bench->add_flag("--no-load", bench_.no_load, "Do not write every key first");
+  }
+
+  CLI::App app_{"The command line of Gyre, a replicated key-value store.", "gyre"};
+  std::string group_;  // Of the commands being added.
+  Action action_;
+
+  Common common_;
+  std::string key_;
+  std::optional<std::string> value_;
+  std::vector<std::string> words_;
+  WriteOptions write_;
+  int64_t amount_ = 1;
+  bool every_range_ = false;
+  ChangeOptions change_;
+  std::string name_;
+  std::string new_name_;
+  double weight_ = 1;
+  uint32_t replicas_ = 0;
+  DevOptions dev_;
+  BenchOptions bench_;
+};
+
+}  // namespace
+}  // namespace gyre::cli
+
+int main(int argc, char** argv) {
+  using gyre::cli::Exit;
+  // Debian's Abseil has this debugging aid on, and gRPC pays for it at every lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+
+  Exit exit = gyre::cli::CommandLine().Run(argc, argv);
+  // `gyre get KEY > FILE` must not succeed on a full disk.
+  if ((std::fflush(stdout) != 0 || std::ferror(stdout) != 0) && exit == Exit::kDone) {
+    exit = gyre::cli::Fail(Exit::kUnknown, "the command succeeded, but its output was not written");
+  }
+  return static_cast<int>(exit);
+}
