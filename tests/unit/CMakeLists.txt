@@ -7,3 +7,4 @@ function(gyre_unit_tests folder)
 endfunction()
 
 gyre_unit_tests(checker gyre_checker)
+gyre_unit_tests(storage gyre_rocks gyre_test_support RocksDB::rocksdb-shared spdlog::spdlog)
