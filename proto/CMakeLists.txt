@@ -14,3 +14,10 @@ protobuf_generate(TARGET gyre_grpc PROTOS ${services} LANGUAGE grpc
 target_link_libraries(gyre_grpc PUBLIC gyre_proto gRPC::grpc++)
 
 gyre_library(gyre_outcome FOLDERS . PUBLIC gyre_base gyre_proto)
+
+add_library(gyre_health STATIC)
+protobuf_generate(TARGET gyre_health PROTOS grpc/health/v1/health.proto)
+protobuf_generate(TARGET gyre_health PROTOS grpc/health/v1/health.proto LANGUAGE grpc
+  GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
+  PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
+target_link_libraries(gyre_health PUBLIC gyre_proto gRPC::grpc++)

@@ -2,3 +2,14 @@ add_subdirectory(replication)
 
 gyre_library(gyre_node FOLDERS . topology
   PUBLIC gyre_replication PRIVATE PkgConfig::xxhash spdlog::spdlog)
+
+add_subdirectory(runtime)
+add_subdirectory(redis)
+add_subdirectory(rpc)
+
+add_executable(gyred main.cc)
+target_link_libraries(gyred PRIVATE gyre_redis gyre_rocks gyre_rpc gyre_runtime spdlog::spdlog)
+if(NOT GYRE_SANITIZE)
+  pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+  target_link_libraries(gyred PRIVATE PkgConfig::jemalloc)
+endif()

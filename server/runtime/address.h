@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/socket.h>
-
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,6 +7,7 @@
 #include <vector>
 
 #include <absl/status/statusor.h>
+#include <sys/socket.h>
 
 namespace gyre::runtime {
 

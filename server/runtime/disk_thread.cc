@@ -1,9 +1,8 @@
 #include "server/runtime/disk_thread.h"
 
-#include <pthread.h>
-
 #include <cstdlib>
 
+#include <pthread.h>
 #include <spdlog/spdlog.h>
 
 #include "base/check.h"

@@ -34,7 +34,7 @@ class Door::Connection : Poller::Watcher {
 
  private:
   void OnReady(bool readable) override {
-    if (!readable) return Wake();
+    if (!readable && session_ != nullptr) return Wake();
     const std::optional<size_t> bytes = ReadSome(socket_, door_.scratch_);
     if (session_ == nullptr) {
       if (!bytes.has_value()) Watch({});
@@ -95,7 +95,7 @@ Door::Door(Poller& poller, Descriptor listening, Admission admission, std::strin
       listener_(poller, std::move(listening), admission, std::move(apology),
                 [this](Descriptor socket) {
                   connections_.emplace_front(*this, std::move(socket));
- connections_.front().Start(connections_.begin());
+                  connections_.front().Start(connections_.begin());
                 }) {
   poller_.OnTick([this] {
     lingering_.remove_if([](const Connection& connection) { return connection.MayClose(); });

@@ -11,6 +11,15 @@ void Loop::Post(absl::AnyInvocable<void(Node&)> task) {
   poller_.Post([this, task = std::move(task)]() mutable { task(node_); });
 }
 
+absl::Status Loop::Readiness() {
+  if (node_.stopping()) return absl::UnavailableError("this node is stopping");
+  if (node_.replicator().CaughtUp()) return absl::OkStatus();
+  if (node_.replicator().ring() == nullptr) return node_.Routes().status();
+  return absl::UnavailableError(
+      "this node has not joined, or not caught up with a leader of each of its ranges. See why "
+      "with: gyre status");
+}
+
 void Loop::Submit(v1::Request&& request, replication::Done&& done) {
   node_.replicator().Submit(std::move(request), std::move(done));
   poller_.StayAwake();

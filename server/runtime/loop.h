@@ -60,6 +60,9 @@ class Loop {
   Poller& poller() { return poller_; }
   Node& node() { return node_; }
 
+  // OK if the node has caught up and is not stopping. Otherwise says what it waits for.
+  absl::Status Readiness();
+
   // Replicator::Submit, and makes sure that a flush follows before the loop sleeps.
   void Submit(v1::Request&& request, replication::Done&& done);
 

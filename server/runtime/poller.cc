@@ -1,10 +1,10 @@
 #include "server/runtime/poller.h"
 
-#include <sys/eventfd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <span>
+
+#include <sys/eventfd.h>
 
 #include "base/check.h"
 

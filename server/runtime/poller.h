@@ -1,12 +1,11 @@
 #pragma once
 
-#include <sys/epoll.h>
-
 #include <array>
 #include <mutex>
 #include <vector>
 
 #include <absl/functional/any_invocable.h>
+#include <sys/epoll.h>
 
 #include "base/units.h"
 #include "server/runtime/descriptor.h"

@@ -1,12 +1,12 @@
 #include "server/runtime/socket.h"
 
+#include <cerrno>
+#include <system_error>
+
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
-
-#include <cerrno>
-#include <system_error>
 
 namespace gyre::runtime {
 namespace {

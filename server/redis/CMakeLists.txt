@@ -1,0 +1,1 @@
+gyre_library(gyre_redis FOLDERS . PUBLIC gyre_replication PRIVATE gyre_outcome)
