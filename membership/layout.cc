@@ -84,6 +84,11 @@ std::vector<v1::Member> MembersOf(const v1::Layout& layout) {
   return {layout.members().begin(), layout.members().end()};
 }
 
+MemberIndex IndexOf(const v1::Layout& layout, uint64_t id) {
+  const auto found = std::ranges::find(layout.members(), id, &v1::Member::id);
+  return found == layout.members().end() ? kNobody : found - layout.members().begin();
+}
+
 std::vector<uint16_t> NumberZones(const v1::Layout& layout) {
   absl::flat_hash_map<std::string_view, uint16_t> numbers;
   std::vector<uint16_t> zones;

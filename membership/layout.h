@@ -19,6 +19,7 @@ inline constexpr size_t kMaxReplicas = 9;
 inline constexpr size_t kMaxMembers = 1024;
 
 using MemberIndex = uint16_t;
+inline constexpr MemberIndex kNobody = kMaxMembers;
 
 // Each is InvalidArgument, naming the cause. All that takes a layout needs one that passes.
 absl::Status CheckCounts(size_t replicas, size_t vnodes);
@@ -26,6 +27,7 @@ absl::Status CheckMembers(std::span<const v1::Member> members);
 absl::Status CheckLayout(const v1::Layout& layout);
 
 std::vector<v1::Member> MembersOf(const v1::Layout& layout);
+MemberIndex IndexOf(const v1::Layout& layout, uint64_t id);  // kNobody if it is not a member.
 
 // For each member, the number of its zone, counted from 0. Those without a zone share one.
 std::vector<uint16_t> NumberZones(const v1::Layout& layout);

@@ -1,18 +1,24 @@
 #include "membership/planner.h"
 
 #include <algorithm>
+#include <optional>
+#include <ranges>
 #include <utility>
 
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "membership/fairness.h"
+#include "membership/shares.h"
+
 #include "membership/layout.h"
+#include "membership/owner_search.h"
 
 namespace gyre {
 namespace {
 
-constexpr MemberIndex kNobody = kMaxMembers;
-
-MemberIndex IndexOf(const v1::Layout& layout, uint64_t id) {
-  const auto found = std::ranges::find(layout.members(), id, &v1::Member::id);
-  return found == layout.members().end() ? kNobody : found - layout.members().begin();
+bool Alike(const v1::Member& one, const v1::Member& other) {
+  return one.zone() == other.zone() && one.weight() == other.weight();
 }
 
 // For each member of `current`, who stands for it in `next`: itself, a newcomer of the same zone
@@ -24,8 +30,7 @@ std::vector<MemberIndex> FindHeirs(const v1::Layout& current, const v1::Layout& 
   for (int newcomer = 0; newcomer < next.members_size(); ++newcomer) {
     if (std::ranges::count(heirs, newcomer) > 0) continue;
     for (int old = 0; old < current.members_size(); ++old) {
-      if (heirs[old] == kNobody && current.members(old).zone() == next.members(newcomer).zone() &&
-          current.members(old).weight() == next.members(newcomer).weight()) {
+      if (heirs[old] == kNobody && Alike(current.members(old), next.members(newcomer))) {
         heirs[old] = newcomer;
         break;
       }
@@ -78,29 +83,94 @@ void ChooseSystemVoters(std::vector<MemberIndex> sitting, v1::Layout& layout) {
   }
 }
 
-// Gives each vnode that has no owner, or whose owner has too many, to whoever has the fewest.
-void ChooseOwners(std::vector<MemberIndex> owners, v1::Layout& layout) {
-  double total = 0;
-  for (const v1::Member& member : layout.members()) total += member.weight();
-  std::vector<double> surplus;
-  for (const v1::Member& member : layout.members()) {
-    surplus.push_back(-member.weight() / total * owners.size());
+// Whether each member stays as it is, or has an heir just like it.
+bool OnlyReplaces(const v1::Layout& current, const v1::Layout& next,
+                  std::span<const MemberIndex> heirs) {
+  if (current.members_size() != next.members_size() || current.replicas() != next.replicas()) {
+    return false;
   }
-  for (const MemberIndex owner : owners) {
-    if (owner != kNobody) ++surplus[owner];
-  }
-  const size_t stride = owners.size() * 5 / 8 | 1;
-  for (size_t i = 0; i < owners.size(); ++i) {
-    MemberIndex& owner = owners[i * stride % owners.size()];
-    const auto neediest = std::ranges::min_element(surplus);
-    if (owner != kNobody) {
-      if (surplus[owner] - *neediest <= 1.001 || surplus[owner] < 0.5) continue;
-      --surplus[owner];
+  for (int old = 0; old < current.members_size(); ++old) {
+    if (heirs[old] == kNobody || !Alike(current.members(old), next.members(heirs[old]))) {
+      return false;
     }
-    owner = neediest - surplus.begin();
-    ++*neediest;
   }
-  layout.mutable_owners()->Assign(owners.begin(), owners.end());
+  return true;
+}
+
+v1::Layout Replace(const v1::Layout& current, const v1::Layout& next,
+                   std::span<const MemberIndex> heirs) {
+  v1::Layout replaced = current;
+  for (int old = 0; old < current.members_size(); ++old) {
+    *replaced.mutable_members(old) = next.members(heirs[old]);
+  }
+  for (uint64_t& voter : *replaced.mutable_system_voters()) {
+    voter = replaced.members(IndexOf(current, voter)).id();
+  }
+  return replaced;
+}
+
+v1::Layout Rebalance(const v1::Layout& current, v1::Layout next, std::span<const MemberIndex> heirs,
+                     size_t vnodes) {
+  std::vector<MemberIndex> sitting;
+  for (const uint64_t id : current.system_voters()) sitting.push_back(heirs[IndexOf(current, id)]);
+  ChooseSystemVoters(std::move(sitting), next);
+
+  std::vector<MemberIndex> owners(vnodes, kNobody);
+  for (int vnode = 0; vnode < current.owners_size(); ++vnode) {
+    owners[vnode] = heirs[current.owners(vnode)];
+  }
+  next.mutable_owners()->Resize(vnodes, 0);
+  std::ranges::copy(SearchForOwners(current, next, std::move(owners)),
+                    next.mutable_owners()->begin());
+  return next;
+}
+
+// At most one of each kind, about the member that it concerns most.
+std::vector<std::string> WarningsAbout(const v1::Layout& layout) {
+  const std::vector<FairShare> fair = FairSharesOf(layout);
+  const std::vector<Share> shares = SharesOf(layout);
+  const auto name = [&](size_t member) { return Printable(layout.members(member).name()); };
+  const auto worst = [&](auto excess_of) {
+    const auto members = std::views::iota(size_t{0}, shares.size());
+    const size_t member = std::ranges::max(members, {}, excess_of);
+    return excess_of(member) > 0 ? std::optional(member) : std::nullopt;
+  };
+  const double width = Walk(layout).width();
+  const double percent = width * layout.owners_size() / 100;
+  std::vector<std::string> warnings;
+
+  if (const auto member = worst([&](size_t m) {
+        return fair[m].replicas.fair - fair[m].replicas_without_zones - fair[m].replicas.slack;
+      })) {
+    const std::string& zone = layout.members(*member).zone();
+    warnings.push_back(fmt::format(
+        "Zones defeat weights: {} gets {:.1f}% of the replicas where its weight asks for {:.1f}%, "
+        "because each range is spread over the zones. {}",
+        name(*member), shares[*member].replicas / percent,
+        fair[*member].replicas_without_zones / percent,
+        zone.empty() ? "The nodes without a zone count as one zone; give every node a --zone."
+                     : fmt::format("Add nodes to zone {} to even this out.", Printable(zone))));
+  }
+  if (const auto member = worst([&](size_t m) {
+        return width * fair[m].leaders.fair - layout.owners_size() - fair[m].replicas.slack;
+      })) {
+    warnings.push_back(fmt::format(
+        "The weight of {} asks for {:.1f}% of the replicas, but no node holds a range twice, so "
+        "it gets {:.1f}%. More nodes would let it take its share.",
+        name(*member), width * fair[*member].leaders.fair / percent,
+        shares[*member].replicas / percent));
+  }
+  if (const auto member = worst([&](size_t m) {
+        return fair[m].replicas.Excess(shares[m].replicas) +
+               fair[m].leaders.Excess(shares[m].leaders);
+      })) {
+    warnings.push_back(fmt::format(
+        "No even layout was found: {} holds {} ranges and leads {}, where {:.0f} and {:.0f} "
+        "would be fair.",
+        name(*member), shares[*member].replicas, shares[*member].leaders,
+        fair[*member].replicas.fair, fair[*member].leaders.fair));
+  }
+  return warnings;
 }
 
 absl::StatusOr<PlannedLayout> Plan(const v1::Layout& current, std::span<const v1::Member> members,
@@ -113,16 +183,11 @@ absl::StatusOr<PlannedLayout> Plan(const v1::Layout& current, std::span<const v1
   next.set_replicas(replicas);
   const std::vector<MemberIndex> heirs = FindHeirs(current, next);
 
-  std::vector<MemberIndex> sitting;
-  for (const uint64_t id : current.system_voters()) sitting.push_back(heirs[IndexOf(current, id)]);
-  ChooseSystemVoters(std::move(sitting), next);
-
-  std::vector<MemberIndex> owners(vnodes, kNobody);
-  for (int vnode = 0; vnode < current.owners_size(); ++vnode) {
-    owners[vnode] = heirs[current.owners(vnode)];
-  }
-  ChooseOwners(std::move(owners), next);
-  return PlannedLayout{.layout = std::move(next)};
+  PlannedLayout plan;
+  plan.layout = OnlyReplaces(current, next, heirs) ? Replace(current, next, heirs)
+                                                   : Rebalance(current, next, heirs, vnodes);
+  plan.warnings = WarningsAbout(plan.layout);
+  return plan;
 }
 
 }  // namespace
