@@ -2,8 +2,11 @@
 
 #include <charconv>
 #include <functional>
+#include <span>
+#include <utility>
 
 #include <CLI/CLI.hpp>
+#include <absl/strings/str_split.h>
 #include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 #include <fmt/core.h>
@@ -16,14 +19,21 @@
 namespace gyre::cli {
 namespace {
 
-// CLI11 reads "++", "%%" and "[a,b]" as syntax, and may drop "", but all are good keys. So such an
-// argument goes through it behind a byte that no argument can contain.
+// CLI11 reads "++", "%%" and "[a,b]" as syntax, may drop "", and heeds "--" only in places, but any
+// text is a good key. So such an argument goes through it behind a byte that none can contain.
 constexpr char kShield = '\0';
 
-std::string Shielded(const std::string& argument) {
-  const bool special =
-      argument.empty() || argument == "++" || argument == "%%" || argument.starts_with('[');
-  return special ? kShield + argument : argument;
+// In reverse, as CLI11 wants them.
+std::vector<std::string> Shielded(std::span<char*> arguments) {
+  std::vector<std::string> shielded;
+  bool literal = false;
+  for (const std::string argument : arguments) {
+    if (argument == "--" && !std::exchange(literal, true)) continue;
+    const bool special = literal || argument.empty() || argument == "++" || argument == "%%" ||
+                         argument.starts_with('[');
+    shielded.push_back(special ? kShield + argument : argument);
+  }
+  return {shielded.rbegin(), shielded.rend()};
 }
 
 std::string Unshielded(std::string argument) {
@@ -62,18 +72,35 @@ CLI::Option* AddNumber(CLI::App* command, const std::string& name, const std::st
   return Add(command, name, help, set)->type_name("N");
 }
 
-CLI::Option* AddDuration(CLI::App* command, const std::string& name, const std::string& help,
-                         std::chrono::milliseconds& to) {
-  const auto set = [name, &to](const std::string& text) {
-    absl::Duration duration;
-    if (!absl::ParseDuration(text, &duration) || duration < absl::Milliseconds(1) ||
-        duration > absl::Hours(1000)) {
-      throw CLI::ValidationError(
-          name, fmt::format("\"{}\" is not a duration such as 500ms, 30s or 2m", Printable(text)));
-    }
-    to = absl::ToChronoMilliseconds(duration);
-  };
-  return Add(command, name, help, set)->type_name("TIME");
+std::chrono::milliseconds ParseDuration(const std::string& name, const std::string& text) {
+  absl::Duration duration;
+  if (absl::ParseDuration(text, &duration) && duration >= absl::Milliseconds(1) &&
+      duration <= absl::Hours(1000)) {
+    return absl::ToChronoMilliseconds(duration);
+  }
+  throw CLI::ValidationError(
+      name, fmt::format("\"{}\" is not a duration such as 500ms, 30s or 2m", Printable(text)));
+}
+
+std::vector<std::string> ParseEndpoints(const std::string& name, const std::string& text) {
+  std::vector<std::string> endpoints = absl::StrSplit(text, ',');
+  for (const std::string& address : endpoints) {
+    const absl::Status status = sdk::CheckAddress(address);
+    if (!status.ok()) throw CLI::ValidationError(name, std::string(status.message()));
+  }
+  return endpoints;
+}
+
+// A flag, or else its variable. CLI11 would refuse a bad variable even where a flag overrides it.
+template <typename T>
+void Resolve(T& to, T (*parse)(const std::string&, const std::string&), const char* flag_name,
+             const std::optional<std::string>& flag, const char* variable_name) {
+  const char* variable = std::getenv(variable_name);
+  if (flag) {
+    to = parse(flag_name, *flag);
+  } else if (variable != nullptr && *variable != '\0') {
+    to = parse(variable_name, variable);
+  }
 }
 
 class CommandLine {
@@ -82,6 +109,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     app_.set_version_flag("--version", "gyre " GYRE_VERSION);
     app_.get_formatter()->column_width(26);
+    app_.get_formatter()->label("SUBCOMMAND", "COMMAND");
     AddCommon(&app_);
     AddDataCommands();
     AddLookCommands();
@@ -93,12 +121,11 @@ class CommandLine {
         "Exit status: 0 done, 1 the answer is no, 2 wrong usage, 3 not applied, 4 outcome unknown");
   }
 
-  Exit Run(int argc, char** argv) {
-    std::vector<std::string> reversed;
-    for (int i = argc - 1; i > 0; --i) reversed.push_back(Shielded(argv[i]));
+  Exit Run(std::span<char*> arguments) {
     try {
-      app_.parse(reversed);
-      ApplyEnvironment();
+      app_.parse(Shielded(arguments));
+      Resolve(common_.endpoints, ParseEndpoints, "--endpoints", endpoints_, "GYRE_ENDPOINTS");
+      Resolve(common_.timeout, ParseDuration, "--timeout", timeout_, "GYRE_TIMEOUT");
     } catch (const CLI::ParseError& error) {
       if (error.get_exit_code() == 0) return static_cast<Exit>(app_.exit(error));
       const std::vector<CLI::App*> chosen = app_.get_subcommands();
@@ -117,31 +144,16 @@ class CommandLine {
   // On each command as well as before it, so that each command's help is complete.
   void AddCommon(CLI::App* command) {
     const std::string group = "Common options";
-    Add(command, "--endpoints", "Nodes to ask; default 127.0.0.1:7400 [GYRE_ENDPOINTS]",
-        [this](const std::string& list) { SetEndpoints(list); })
+    AddText(command, "--endpoints", "Nodes to ask; default 127.0.0.1:7400 [GYRE_ENDPOINTS]",
+            endpoints_)
         ->type_name("A,B")
         ->group(group);
-    AddDuration(command, "--timeout", "For each request; default 5s [GYRE_TIMEOUT]",
-                common_.timeout)
-        ->envname(command == &app_ ? "GYRE_TIMEOUT" : "")
+    AddText(command, "--timeout", "For each request; default 5s [GYRE_TIMEOUT]", timeout_)
+        ->type_name("TIME")
         ->group(group);
     command->add_flag_callback(
                "--json", [this] { common_.json = true; }, "Print one line of JSON")
         ->group(group);
-  }
-
-  // Not through CLI11, which would refuse a bad variable even where a flag overrides it.
-  void ApplyEnvironment() {
-    const char* list = std::getenv("GYRE_ENDPOINTS");
-    if (common_.endpoints.empty() && list != nullptr && *list != '\0') SetEndpoints(list);
-  }
-
-  void SetEndpoints(const std::string& list) {
-    common_.endpoints = CLI::detail::split(list, ',');
-    for (const std::string& address : common_.endpoints) {
-      const absl::Status status = sdk::CheckAddress(address);
-      if (!status.ok()) throw CLI::ValidationError("endpoints", std::string(status.message()));
-    }
   }
 
   CLI::App* Command(const std::string& name, const std::string& summary, const std::string& example,
@@ -306,7 +318,9 @@ class CommandLine {
                       "Calls in flight; default 50, or at most 4096 with --rate",
                       bench_.concurrency, 1, 1'000'000);
     AddNumber(bench, "--rate", "Start this many calls a second", bench_.rate, 1.0, 1e9);
-    AddDuration(bench, "--duration", "Default 10s", bench_.duration);
+    Add(bench, "--duration", "Default 10s", [this](const std::string& text) {
+      bench_.duration = ParseDuration("--duration", text);
+    })->type_name("TIME");
     AddText(bench, "--prefix",
             "Of the keys that it overwrites; default gyre-bench:", bench_.prefix);
     bench->add_flag("--no-load", bench_.no_load, "Do not write every key first");
@@ -316,6 +330,8 @@ class CommandLine {
   std::string group_;  // Of the commands being added.
   Action action_;
 
+  std::optional<std::string> endpoints_;
+  std::optional<std::string> timeout_;
   Common common_;
   std::string key_;
   std::optional<std::string> value_;
@@ -340,7 +356,7 @@ int main(int argc, char** argv) {
   // Debian's Abseil has this debugging aid on, and gRPC pays for it at every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 
-  Exit exit = gyre::cli::CommandLine().Run(argc, argv);
+  Exit exit = gyre::cli::CommandLine().Run({argv + 1, argv + argc});
   // `gyre get KEY > FILE` must not succeed on a full disk.
   if ((std::fflush(stdout) != 0 || std::ferror(stdout) != 0) && exit == Exit::kDone) {
     exit = gyre::cli::Fail(Exit::kUnknown, "the command succeeded, but its output was not written");

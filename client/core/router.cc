@@ -50,7 +50,6 @@ LinkId Router::Choose(RangeId range, Instant now) {
       found != advertised_.end() && !reaching_.contains(leader)) {
     Door& door = *found->second;
     if (door.Due(kRelaxedPause, now)) Open(door, now);
-    if (door.ready()) OpenSpares(kRelaxedPause, now);  // It led to another node, so others may too.
   }
   // If the leader has failed, its successor is one of these.
   for (const NodeId replica : ring_->PlacementOf(range).replicas) {
@@ -214,7 +213,6 @@ void Router::Open(Door& door, Instant now) {
 // A few at a time, so that trouble in a large cluster does not have every client dial every node.
 void Router::OpenSpares(Duration longest_pause, Instant now) {
   if (now < next_spares_) return;
-  next_spares_ = now + kTickInterval;
   std::vector<Door*> due;
   for (auto& [address, door] : doors_) {
     if (door.Due(longest_pause, now)) due.push_back(&door);
@@ -225,6 +223,7 @@ void Router::OpenSpares(Duration longest_pause, Instant now) {
   std::ranges::stable_sort(due, {}, &Door::changed);
   due.resize(std::min(due.size(), kSparesPerTick));
   for (Door* door : due) Open(*door, now);
+  if (!due.empty()) next_spares_ = now + kTickInterval;
 }
 
 void Router::Ask(Door& door, Instant now) {

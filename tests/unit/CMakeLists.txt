@@ -8,3 +8,4 @@ endfunction()
 
 gyre_unit_tests(checker gyre_checker)
 gyre_unit_tests(storage gyre_rocks gyre_test_support RocksDB::rocksdb-shared spdlog::spdlog)
+gyre_unit_tests(client gyre_cli gyre_grpc)

@@ -133,8 +133,8 @@ TEST(Client, BadInputIsRefusedWithoutBeingSent) {
   node.paused = true;
   EXPECT_THAT(client.Put(std::string(kMaxKeyBytes + 1, 'k'), "").status().ToString(),
               HasSubstr("INVALID_ARGUMENT: not applied: the key has 65537 bytes"));
-  EXPECT_TRUE(
-      absl::IsInvalidArgument(client.Delete("key", {.if_absent = true, .if_revision = 1}).status()));
+  EXPECT_TRUE(absl::IsInvalidArgument(
+      client.Delete("key", {.if_absent = true, .if_revision = 1}).status()));
   EXPECT_TRUE(absl::IsAborted(client.Put("key", "", {.timeout = 0s}).status()));
   node.Resume();
 }

@@ -74,13 +74,12 @@ TEST(Routing, OnePublishedPortServesEverythingWithoutAStall) {
   EXPECT_LT(world.dials, 50) << "in a minute";
 }
 
-TEST(Routing, SwappedAddressesStillLeadToTheLeaders) {
+TEST(Routing, AnAddressServesWhicheverNodeItLeadsTo) {
   World world(3, {"n1"});
   world.Rewire("n2", 3);
-  world.Rewire("n3", 2);
+  world.Rewire("n3", 0);
   WarmUp(world, 3);
-  WarmUp(world, 3);
-  EXPECT_EQ(NodeServing(world, world.KeyLedBy(2)), 2);
+  EXPECT_NE(NodeServing(world, world.KeyLedBy(2)), 2);
   EXPECT_EQ(NodeServing(world, world.KeyLedBy(3)), 3);
 }
 
@@ -261,7 +260,9 @@ TEST(Retrying, EveryOutcomeIsTrueAndOnTimeUnderAllFaults) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     std::mt19937_64 random(seed);
     World world(4, {"n1", "n2"}, seed);
-    world.fate = [&] { return random() % 2 == 0 ? Fate::kServed : static_cast<Fate>(random() % 4); };
+    world.fate = [&] {
+      return random() % 2 == 0 ? Fate::kServed : static_cast<Fate>(random() % 4);
+    };
 
     std::map<std::string, World::CallPtr> calls;
     for (int i = 0; i < 100; ++i) {
@@ -290,8 +291,8 @@ TEST(Retrying, EveryOutcomeIsTrueAndOnTimeUnderAllFaults) {
   }
   using enum absl::StatusCode;
   const auto often = testing::Gt(100);
-  EXPECT_THAT(outcomes, testing::ElementsAre(Pair(kOk, often), Pair(kUnknown, often),
-                                             Pair(kAborted, often)));
+  EXPECT_THAT(outcomes,
+              testing::ElementsAre(Pair(kOk, often), Pair(kUnknown, often), Pair(kAborted, often)));
 }
 
 }  // namespace

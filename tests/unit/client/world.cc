@@ -203,7 +203,8 @@ void World::ChangeRing(const std::vector<int>& members) {
     ring_ = FirstRing(kCluster, PlanFirstLayout(wanted, 3, 16).value().layout);
     return;
   }
-  ring_ = BeginChange(*ring_, PlanNextLayout(ring_->proto().current(), wanted, 3).value().layout, {});
+  ring_ =
+      BeginChange(*ring_, PlanNextLayout(ring_->proto().current(), wanted, 3).value().layout, {});
   while (!ring_->stable()) ring_ = AdvanceChange(*ring_);
 }
 
