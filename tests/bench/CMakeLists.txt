@@ -1,0 +1,2 @@
+add_executable(operations_bench operations_bench.cc)
+target_link_libraries(operations_bench PRIVATE gyre_harness)
