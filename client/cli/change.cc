@@ -183,8 +183,7 @@ Exit Change(const Common& common, const ChangeOptions& options, v1::ChangeReques
 
   std::random_device device;
   request.set_id(std::uniform_int_distribution<uint64_t>(1)(device));
-  // What was approved is a plan. A change under way passes through epochs, and stays the same one.
-  if (!request.has_cancel()) request.set_if_epoch(plan->epoch());
+  request.set_if_epoch(plan->epoch());
   const absl::StatusOr<v1::Plan> started = admin.Change(request);
   if (!started.ok()) return Refused(started.status());
 

@@ -19,12 +19,18 @@ namespace {
 
 // How long a node may take to say who it is, before the next is tried.
 constexpr Duration kGreetingTimeout = 2s;
-constexpr int kDevNeighbours = 2;
 
 using ChannelPtr = std::shared_ptr<grpc::Channel>;
 
 std::vector<std::string> EndpointsOf(const Common& common) {
   return common.endpoints.empty() ? std::vector{LoopbackAddress(kDefaultPort)} : common.endpoints;
+}
+
+// Where `gyre dev` and the compose file put the nodes after the default one. None if the user
+// chose.
+std::vector<std::string> NeighboursOf(const Common& common) {
+  if (!common.endpoints.empty()) return {};
+  return {LoopbackAddress(kDefaultPort + 1), LoopbackAddress(kDefaultPort + 2)};
 }
 
 void SetTimeout(grpc::ClientContext& context, Duration timeout) {
@@ -47,8 +53,7 @@ absl::StatusOr<std::string> FindNeighbour(const Common& common, const absl::Stat
   if (!common.endpoints.empty()) return failure;
   const std::string usual = LoopbackAddress(kDefaultPort);
   std::string remedy = "For a local cluster, run: gyre dev";
-  for (int port = kDefaultPort + 1; port <= kDefaultPort + kDevNeighbours; ++port) {
-    std::string address = LoopbackAddress(port);
+  for (const std::string& address : NeighboursOf(common)) {
     const absl::StatusOr<v1::Routes> routes = Greet(sdk::OpenChannel(address), common.timeout);
     if (!routes.ok()) continue;
     if (std::ranges::count(routes->nodes(), usual, &v1::Routes::Node::address) > 0) {
@@ -147,9 +152,11 @@ absl::Status Admin::Reach() {
     if (member || (absl::IsAborted(routes.status()) && cluster_ == 0 && !chosen)) {
       chosen = i;
       channel_ = std::move(channel);
+      waiting_ = MessageOf(routes.status());
     }
     if (member) {
       cluster_ = routes->ring().cluster();
+      for (const std::string& address : NeighboursOf(common_)) Learn(address);
       for (const v1::Routes::Node& node : routes->nodes()) Learn(node.address());
       break;
     }

@@ -41,6 +41,9 @@ class Admin {
   absl::StatusOr<v1::SafeToStopResponse> SafeToStop(const v1::SafeToStopRequest& request);
   absl::Status Verify(const std::function<void(const v1::VerifyProgress&)>& on_progress);
 
+  // In its own words, what the node in use waits for. Empty if it knows a cluster.
+  const std::string& waiting() const { return waiting_; }
+
  private:
   enum class Effect { kNone, kRepeatable, kOnce };
   using Rpc = std::function<grpc::Status(grpc::ClientContext&)>;
@@ -52,6 +55,7 @@ class Admin {
   const Common common_;
   std::vector<std::string> addresses_;  // The one in use first.
   std::shared_ptr<grpc::Channel> channel_;
+  std::string waiting_;
   uint64_t cluster_ = 0;  // Once a member has answered.
 };
 

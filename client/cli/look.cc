@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
 #include "base/text.h"
@@ -77,7 +78,7 @@ std::vector<std::string> AdviceFor(const v1::ClusterStatus& status) {
     lines.push_back(fmt::format("{}: {}", Printable(node.name()), node.note()));
   }
   if (!status.has_ring()) {
-    lines.emplace_back("To found a cluster of these nodes, run: gyre init");
+    lines.emplace_back("If there is no cluster yet, found one of these nodes with: gyre init");
   } else if (const std::vector<std::string> waiting = NodesWaiting(status); !waiting.empty()) {
     lines.push_back(
         fmt::format("{} {} with: gyre join {}", Count(waiting.size(), "node"),
@@ -137,7 +138,8 @@ void PrintMismatches(const v1::VerifyProgress& all) {
 }  // namespace
 
 Exit ShowStatus(const Common& common) {
-  const absl::StatusOr<v1::ClusterStatus> status = Admin(common).GetStatus();
+  Admin admin(common);
+  const absl::StatusOr<v1::ClusterStatus> status = admin.GetStatus();
   if (!status.ok()) return Fail(status.status());
   const Exit exit = status->healthy() ? Exit::kDone : Exit::kNo;
   if (common.json) {
@@ -151,7 +153,7 @@ Exit ShowStatus(const Common& common) {
     SayVerdict(status->healthy(),
                fmt::format("{} Epoch {}.\n", VerdictOf(*overview), status->ring().epoch()));
   } else {
-    SayVerdict(false, "No cluster: this node has neither founded nor joined one.\n");
+    SayVerdict(false, fmt::format("Pending: {}\n", admin.waiting()));
   }
   PrintNodes(*status);
   const std::vector<std::string> advice = AdviceFor(*status);
@@ -211,8 +213,10 @@ Exit SafeToStop(const Common& common, const std::vector<std::string>& names) {
   if (common.json) {
     json::PrintSafety(*response);
   } else {
+    std::string reason = response->reason();
+    reason[0] = absl::ascii_tolower(reason[0]);
     SayVerdict(response->safe(),
-               fmt::format("{}: {}", response->safe() ? "Safe" : "Not safe", response->reason()));
+               fmt::format("{}: {}", response->safe() ? "Safe" : "Not safe", reason));
   }
   return response->safe() ? Exit::kDone : Exit::kNo;
 }
