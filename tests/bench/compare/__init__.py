@@ -1,0 +1,1 @@
+"""Measures Gyre beside Valkey, Kvrocks and etcd. docs/performance.md gives the method."""
