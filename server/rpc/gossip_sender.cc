@@ -20,7 +20,17 @@ constexpr Duration kIdleTime = 60s;
 }  // namespace
 
 struct GossipSender::Destination {
+  explicit Destination(std::string_view address)
+      : channel(NewPeerChannel(address)), stub(v1::Peer::NewStub(channel)) {}
+
+  bool Is(grpc_connectivity_state state) const {
+    return channel->GetState(/*try_to_connect=*/false) == state;
+  }
+
+  std::shared_ptr<grpc::Channel> channel;
   std::unique_ptr<v1::Peer::Stub> stub;
+  // One that was replaced while still connecting. Where every look-up is slow, it ends first.
+  std::shared_ptr<Destination> elder;
   int calls = 0;
   Instant last_used;
   Instant failing_since = Instant::max();  // When the first call that failed in a row was made.
@@ -59,18 +69,29 @@ void GossipSender::Send(std::string_view address, const v1::GossipMessage& messa
 }
 
 std::shared_ptr<GossipSender::Destination> GossipSender::DestinationAt(std::string_view address) {
-  if (const auto found = destinations_.find(address); found != destinations_.end()) {
-    if (found->second->failing_since > poller_.now() - kPatience) return found->second;
-    destinations_.erase(found);
+  const auto found = destinations_.find(address);
+  if (found == destinations_.end()) {
+    if (destinations_.size() == kMaxDestinations) {
+      destinations_.erase(std::ranges::min_element(
+          destinations_, {}, [](const auto& entry) { return entry.second->last_used; }));
+    }
+    return destinations_[std::string(address)] = std::make_shared<Destination>(address);
   }
-  if (destinations_.size() == kMaxDestinations) {
-    destinations_.erase(std::ranges::min_element(
-        destinations_, {}, [](const auto& entry) { return entry.second->last_used; }));
+
+  std::shared_ptr<Destination>& current = found->second;
+  if (current->failing_since > poller_.now() - kPatience) return current;
+
+  std::shared_ptr<Destination> elder = std::move(current->elder);
+  if (elder != nullptr && elder->Is(GRPC_CHANNEL_READY)) {
+    elder->failing_since = Instant::max();
+    return current = std::move(elder);
   }
-  auto destination = std::make_shared<Destination>();
-  destination->stub = v1::Peer::NewStub(NewPeerChannel(address));
-  destinations_.emplace(address, destination);
-  return destination;
+  if (elder == nullptr || !elder->Is(GRPC_CHANNEL_CONNECTING)) {
+    elder = current->Is(GRPC_CHANNEL_CONNECTING) ? current : nullptr;
+  }
+  current = std::make_shared<Destination>(address);
+  current->elder = std::move(elder);
+  return current;
 }
 
 }  // namespace gyre::rpc

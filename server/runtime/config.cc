@@ -19,6 +19,7 @@ namespace {
 
 constexpr uint16_t kDefaultPort = 7400;
 constexpr size_t kLeastMemory = 64 * kMiB;
+constexpr size_t kMostMemory = 16384 * kGiB;
 constexpr size_t kMaxLabelBytes = 64;
 
 // Unwinds to ParseConfig, as CLI11's own errors do.
@@ -104,7 +105,7 @@ void Declare(CLI::App& app, Flags& flags, NodeOptions& node) {
          "Where clients do. Default: the same");
   option("advertise-peer", "ADDRESS", flags.advertise_peer,
          "Where peers dial its replication link. Default: that host, and the link's port");
-  option("seeds", "ADDRESS,...", flags.seeds, "The gRPC addresses of nodes to gossip with first")
+  option("seeds", "ADDRESS", flags.seeds, "Whom to gossip with first: gRPC addresses, with commas")
       ->delimiter(',');
   option("zone", "NAME", node.zone, "Replicas of a range are kept in different zones");
   option("weight", "NUMBER", node.weight, "Its share of the data, against others'. Default: 1");
@@ -237,9 +238,9 @@ void Complete(const Flags& flags, Config& config) {
   CheckPlacement(config.node);
   if (flags.data_dir.empty()) Refuse("--data-dir", "it is empty; name a directory");
   config.data_directory = flags.data_dir;
-  if (flags.memory < kLeastMemory) {
-    Refuse("--memory", "{} is too little; give at least {}, such as --memory 1GiB",
-           FormatBytes(flags.memory), FormatBytes(kLeastMemory));
+  if (flags.memory < kLeastMemory || flags.memory > kMostMemory) {
+    Refuse("--memory", "{} will not do; give {} to {}, with a unit, such as --memory 1GiB",
+           FormatBytes(flags.memory), FormatBytes(kLeastMemory), FormatBytes(kMostMemory));
   }
   config.memory_bytes = flags.memory;
 

@@ -36,6 +36,12 @@ class MemoryStream : public httplib::Stream {
   ByteQueue& output_;
 };
 
+// Whether the head is whole, or plainly not HTTP. The library refuses whatever is wrong with it.
+bool NeedsNoMore(std::string_view head) {
+  const auto has = [head](std::string_view part) { return head.find(part) != head.npos; };
+  return has("\n\r\n") || has("\n\n") || (has("\n") && !has(" HTTP/"));
+}
+
 void Say(httplib::Response& response, int status, std::string_view text) {
   response.status = status;
   response.set_content(fmt::format("{}\n", text), "text/plain");
@@ -56,9 +62,11 @@ class HttpPages::Router : httplib::Server {
   void Answer(std::string_view head, ByteQueue& output) {
     MemoryStream stream(head, output);
     bool closed = false;
-    // The pages are short, and each range asked for would be another copy.
-    process_request(stream, /*close_connection=*/true, closed,
-                    [](httplib::Request& request) { request.ranges.clear(); });
+    process_request(stream, /*close_connection=*/true, closed, [](httplib::Request& request) {
+      // The pages are short, and cutting or compressing them would only hold up the loop.
+      request.ranges.clear();
+      request.headers.erase("Accept-Encoding");
+    });
   }
 
  private:
@@ -85,10 +93,7 @@ class HttpPages::Exchange : public Session {
   void Receive(std::string_view bytes) override {
     if (finished_) return;
     head_ += bytes.substr(0, kMaxHeadBytes - head_.size());
-    // The library refuses a head that was cut short, or whose lines lack their CR.
-    const bool whole =
-        head_.find("\n\r\n") != std::string::npos || head_.find("\n\n") != std::string::npos;
-    if (whole || head_.size() == kMaxHeadBytes) EndInput();
+    if (head_.size() == kMaxHeadBytes || NeedsNoMore(head_)) EndInput();
   }
   void EndInput() override {
     if (!std::exchange(finished_, true)) router_.Answer(head_, output_);

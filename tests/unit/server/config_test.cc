@@ -99,13 +99,13 @@ TEST(Config, AFlagWinsOverAVariableAndThatOverTheFile) {
 
 TEST(Config, ABadValueIsRefusedUnderItsFlagsName) {
   const std::vector<std::vector<const char*>> cases = {
-      {"--lisen", "x"},         {"--listen", "7400"},       {"--listen", "127.0.0.1:0"},
-      {"--listen", "::1"},      {"--listen", "[::1"},       {"--listen", "127.0.0.1:65536"},
-      {"--listen", "off"},      {"--advertise", "0.0.0.0"}, {"--seeds", "a b"},
-      {"--name", ""},           {"--name", "a\x1b[2J"},     {"--zone", "a,b"},
-      {"--weight", "0"},        {"--weight", "nan"},        {"--replicas", "0"},
-      {"--replicas", "-1"},     {"--vnodes", "1000"},       {"--memory", "1024"},
-      {"--memory", "\x1blots"}, {"--data-dir", ""},
+      {"--lisen", "x"},     {"--listen", "7400"},       {"--listen", "127.0.0.1:0"},
+      {"--listen", "::1"},  {"--listen", "[::1"},       {"--listen", "127.0.0.1:65536"},
+      {"--listen", "off"},  {"--advertise", "0.0.0.0"}, {"--seeds", "a b"},
+      {"--name", ""},       {"--name", "a\x1b[2J"},     {"--zone", "a,b"},
+      {"--weight", "0"},    {"--weight", "nan"},        {"--replicas", "0"},
+      {"--replicas", "-1"}, {"--vnodes", "1000"},       {"--memory", "1024"},
+      {"--memory", "-1"},   {"--memory", "\x1blots"},   {"--data-dir", ""},
   };
   for (const std::vector<const char*>& flags : cases) {
     EXPECT_THAT(RefusalOf(flags), AllOf(HasSubstr(flags[0]), Not(HasSubstr("\x1b")))) << flags[1];

@@ -248,6 +248,7 @@ TEST_F(Sockets, HttpTellsAliveFromReady) {
   EXPECT_THAT(get("/healthz"), StartsWith("HTTP/1.1 200"));
   EXPECT_THAT(get("/other"), StartsWith("HTTP/1.1 404"));
   EXPECT_THAT(Talk(port.address, "POST /healthz HTTP/1.1\r\n\r\n"), StartsWith("HTTP/1.1 405"));
+  EXPECT_THAT(Talk(port.address, "PING\r\n"), StartsWith("HTTP/1.1 400"));
   EXPECT_THAT(Talk(port.address, std::string(16 * kKiB, 'x')), StartsWith("HTTP/1.1 400"));
 }
 
