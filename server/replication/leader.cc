@@ -47,6 +47,7 @@ Leader::Follower* Leader::Find(NodeId node) {
 v1::RangeMessage& Leader::Send(Follower& follower, size_t bytes) {
   v1::RangeMessage& message = context_.Send(*follower.peer, range_, ballot_, bytes);
   message.set_committed(state_.committed);
+  follower.told = state_.committed;
   return message;
 }
 
@@ -130,7 +131,6 @@ void Leader::Write(const v1::Request& request, Asker asker) {
 }
 
 void Leader::Replicate(const v1::Entry& entry, size_t bytes) {
-  committed_told_ = state_.committed;
   for (Follower& follower : followers_) {
     if (follower.stage < Follower::Stage::kCatchingUp) continue;
     if (follower.peer->congested()) {
@@ -281,7 +281,9 @@ void Leader::OnReport(NodeId from, const v1::RangeMessage::Report& report) {
 void Leader::NoticeCaughtUp(Follower& follower) {
   if (follower.catch_up == nullptr) return;
   const std::optional<Seq> installed = follower.catch_up->finished_at();
-  if (installed && follower.holding >= installed) Stream(follower, *installed);
+  if (!installed || follower.holding < installed) return;
+  follower.told = 0;  // It could not take in what was said while it was behind.
+  Stream(follower, *installed);
 }
 
 void Leader::Stream(Follower& follower, Seq from) {
@@ -313,12 +315,11 @@ void Leader::Pin(uint64_t id) {
 void Leader::Review() {
   // On a busy range the next entry tells the followers what is committed.
   const bool quiet = std::exchange(seq_at_review_, state_.position.seq) == state_.position.seq;
-  const bool tell = quiet && std::exchange(committed_told_, state_.committed) < state_.committed;
 
   for (Follower& follower : followers_) {
     if (follower.stage == Follower::Stage::kUnasked) Ask(follower);
     if (follower.stage != Follower::Stage::kStreaming) continue;
-    if (tell) Send(follower).mutable_commit();
+    if (quiet && follower.told < state_.committed) Send(follower).mutable_commit();
     if (follower.holding >= follower.goal) Stream(follower, state_.position.seq);
   }
 

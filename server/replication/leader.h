@@ -61,6 +61,7 @@ class Leader {
     std::shared_ptr<CatchUp> catch_up;
     std::optional<Seq> holding;  // Durable, and under this ballot.
     uint64_t confirmed = 0;      // The latest probe.
+    Seq told = 0;                // The `committed` that it was last sent.
 
     // Lag is timed by setting a goal, and a new one whenever it is reached.
     Seq goal = 0;
@@ -111,7 +112,6 @@ class Leader {
   bool serving_ = false;
   uint64_t announcements_ = 0;
   uint64_t probed_ = 0;
-  Seq committed_told_ = 0;
   Seq seq_at_review_ = 0;
 
   std::deque<Waiter> committing_;  // They wait for their seq.
