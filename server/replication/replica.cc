@@ -203,7 +203,10 @@ void Replica::OnAnnounce(const Message::Announce& announce) {
   const Ballot ballot = state_.promised;
   const Position inherited = Decode(announce.inherited());
   // We hold exactly what the leader took over with, so there is nothing to install but its ballot.
-  if (state_.position == inherited) context_.store.Stamp(range_, ballot);
+  // A range's first leader took over with nothing, which must not make a new replica look old.
+  const bool is_new =
+      state_.position == Position{} && !Contains(placement().voters(), context_.self.id);
+  if (state_.position == inherited && !is_new) context_.store.Stamp(range_, ballot);
 
   const Position position = state_.position;
   Message::Report& report = *context_.SendOnceSynced(leader_, range_, ballot).mutable_report();
