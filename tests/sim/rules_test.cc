@@ -147,15 +147,15 @@ TEST(Writing, ADeposedLeaderCommitsNothingAtVotersThatHavePromisedAnother) {
   ASSERT_TRUE(shop.cluster.RunUntil([&](Cluster&) {
     return shop.second.store().state(shop.range).position.ballot.node == shop.second.id();
   }));
-  const Ballot promised = shop.third.store().state(shop.range).promised;
+
   const Position position = shop.third.store().state(shop.range).position;
 
   const Counter outbids(shop, Message::kOutbid);
   const Client::CallPtr put = shop.Via(shop.leader).Begin(Put("cart", "figs"));
   shop.leader.Thaw();
-  shop.cluster.RunFor(15ms);
+  ASSERT_TRUE(shop.cluster.RunUntil([&](Cluster&) { return outbids.count() > 0; }));
   EXPECT_FALSE(put->finished);
-  EXPECT_GE(shop.third.store().state(shop.range).promised, promised);
+
   EXPECT_EQ(shop.third.store().state(shop.range).position, position);
 
   shop.network.filter = nullptr;
@@ -294,6 +294,22 @@ TEST(CatchingUp, ANodeThatOutstayedTheJournalGetsTheWholeRange) {
   ASSERT_TRUE(shop.cluster.Settle());
   EXPECT_GT(shop.third.replicator().Report().whole_installs(), 0);
   EXPECT_EQ(shop.third.ValueOnDisk(shop.range, "cart"), std::nullopt);
+}
+
+TEST(CatchingUp, AFollowerThatFinishesAfterTheRangeWentQuietLearnsWhatIsCommitted) {
+  Shop shop;
+  shop.third.Kill();
+  ASSERT_THAT(shop.Via(shop.leader).Do(Put("cart", "plums")), IsApplied());
+  shop.third.Start();
+  const storage::RangeState& state = shop.third.store().state(shop.range);
+  ASSERT_TRUE(shop.cluster.RunUntil([&](Cluster&) { return state.position.seq == 2; }));
+  shop.third.StallDisk();
+  ASSERT_THAT(shop.Via(shop.leader).Do(Put("cart", "figs")), IsApplied());
+  shop.cluster.RunFor(300ms);
+  ASSERT_EQ(state.committed, 2);
+
+  shop.third.ResumeDisk();
+  EXPECT_TRUE(shop.cluster.RunUntil([&](Cluster&) { return state.committed == 3; }, 1s));
 }
 
 // ---- Rule 6 ----

@@ -15,15 +15,6 @@ bool IsMember(Cluster& cluster, const Machine& machine) {
   return cluster.ring().FindMember(machine.id()) != nullptr;
 }
 
-// The first data range that the change under way copies to the machine.
-RangeId RangeMovingTo(Cluster& cluster, const Machine& machine) {
-  RangeId range{};
-  while (!Contains(cluster.ring().PlacementOf(range).next, machine.id())) {
-    range = static_cast<RangeId>(Raw(range) + 1);
-  }
-  return range;
-}
-
 // Asks for a change, and does not wait.
 void Ask(Machine& via, const v1::ChangeRequest& request) {
   via.Post([request](Node& node) { node.Change(request, [](const absl::StatusOr<v1::Plan>&) {}); });
@@ -102,10 +93,8 @@ TEST(Moving, OfChangesThatAreAskedForAtOnceOneRunsAndTheOthersAreToldWhy) {
   Machine& other = AddPendingNode(cluster);
   const std::vector<v1::ChangeRequest> requests = {Join({&one}), Join({&other}),
                                                    Decommission({&cluster.machine(3)})};
-  // No copy ends, so that none of the changes can simply come after another.
-  cluster.network().filter = [](Machine&, Machine&, const v1::Frame& frame) {
-    return Carries(frame, Message::kReport) ? Fate::kDrop : Fate::kDeliver;
-  };
+  // So that none of the changes can simply come after another.
+  for (Machine* machine : cluster.machines()) machine->hardware.fsync = 200ms;
   std::vector<absl::StatusOr<v1::Plan>> answers;
   for (int index = 0; index < 3; ++index) {
     cluster.machine(index).Post([&, index](Node& node) {
@@ -116,13 +105,12 @@ TEST(Moving, OfChangesThatAreAskedForAtOnceOneRunsAndTheOthersAreToldWhy) {
   ASSERT_TRUE(cluster.RunUntil([&](Cluster&) { return answers.size() == 3; }));
   EXPECT_THAT(answers, UnorderedElementsAre(IsAccepted(), IsRefused("one at a time"),
                                             IsRefused("one at a time")));
-  cluster.network().filter = nullptr;
   ASSERT_TRUE(cluster.Settle());
   EXPECT_EQ(cluster.ring().epoch(), Epoch{4});
 }
 
 TEST(Moving, SixJoinThreeAtOnceAndSomeRangeChangesEveryReplica) {
-  Cluster cluster({.vnodes = 16});
+  Cluster cluster({.vnodes = 64});
   Machines joiners;
   while (joiners.size() < 6) joiners.emplace_back(&cluster.AddMachine())->Start();
   cluster.RunFor(3s);
@@ -131,7 +119,7 @@ TEST(Moving, SixJoinThreeAtOnceAndSomeRangeChangesEveryReplica) {
   ASSERT_THAT(cluster.Change(cluster.machine(0), Join(joiners)), IsAccepted());
   ASSERT_TRUE(cluster.RunUntil(Reaches(v1::Ring::JOINT)));
   size_t most_replicas = 0;
-  for (size_t range = 0; range < 16; ++range) {
+  for (size_t range = 0; range < 64; ++range) {
     most_replicas = std::max(most_replicas, cluster.ReplicasOf(static_cast<RangeId>(range)).size());
   }
   ASSERT_EQ(most_replicas, 6);
@@ -179,11 +167,13 @@ TEST(Moving, AnImpossibleChangeIsRefusedBeforeAnythingMoves) {
 
 TEST(Moving, ASlowCopyUnderHeavyWritesAndATinyJournalHappensOnce) {
   constexpr size_t kJournalBytes = kKiB;
-  Cluster cluster({.vnodes = 2,
+  // With more replicas than nodes, every range moves.
+  Cluster cluster({.replicas = 4,
+                   .vnodes = 2,
                    .replication = {.part_bytes = kKiB},
                    .store = {.journal_bytes = kJournalBytes, .checkpoint_bytes = kJournalBytes}});
   cluster.auditor().compares_rows = false;
-  Fill(cluster.NewClient(), "item", 300, 300);
+  Fill(cluster.NewClient(), "item", 2000, 300);
   Machine& joiner = AddPendingNode(cluster);
   joiner.hardware.fsync = 30ms;
   Load load(cluster, {.keys_per_range = 20, .pause = 2ms});
@@ -202,12 +192,12 @@ TEST(Moving, ASlowCopyUnderHeavyWritesAndATinyJournalHappensOnce) {
 TEST(Moving, ARangeFarLargerThanAnyQueueMovesInFlatMemoryAndHalfOfItNeverCounts) {
   constexpr size_t kQueueBytes = 32 * kKiB;
   constexpr int kItems = 500;
-  Cluster cluster({.replication = {.part_bytes = 4 * kKiB, .queue_bytes = kQueueBytes}});
+  // With more replicas than nodes, every range moves.
+  Cluster cluster(
+      {.replicas = 4, .replication = {.part_bytes = 4 * kKiB, .queue_bytes = kQueueBytes}});
   cluster.auditor().compares_rows = false;
   Machine& joiner = AddPendingNode(cluster);
-  joiner.StallDisk();
-  ASSERT_THAT(cluster.Change(cluster.machine(0), Join({&joiner})), IsAccepted());
-  const RangeId range = RangeMovingTo(cluster, joiner);
+  const RangeId range{};
   Fill(cluster.NewClient({.via = &cluster.machine(0)}), cluster.KeyIn(range), kItems, kKiB);
 
   size_t most_backlog = 0;
@@ -218,7 +208,7 @@ TEST(Moving, ARangeFarLargerThanAnyQueueMovesInFlatMemoryAndHalfOfItNeverCounts)
     };
   };
   joiner.hardware.fsync = 20ms;
-  joiner.ResumeDisk();
+  ASSERT_THAT(cluster.Change(cluster.machine(0), Join({&joiner})), IsAccepted());
   ASSERT_TRUE(cluster.RunUntil(has_rows(kItems / 2)));
   joiner.CutPower(Machine::Unsynced::kTorn);
   cluster.RunFor(3s);

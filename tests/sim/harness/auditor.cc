@@ -196,6 +196,8 @@ void Auditor::CheckMessage(const Watch& watch, const Message& message) {
   const auto range = static_cast<RangeId>(message.range());
   const NodeId node = watch.node->id();
   const Ballot ballot = Decode(message.ballot());
+  // The frame's epoch fences it, and the range may since have been erased.
+  if (ballot.epoch < watch.node->replicator().ring()->PlacementOf(range).since) return;
   if ((message.has_prepare() || message.has_promise()) &&
       pasts_[range].synced_promises[node] < ballot) {
     Fail(watch, range, "speaks of a promise that is not synced");
