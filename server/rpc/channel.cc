@@ -18,6 +18,10 @@ std::shared_ptr<grpc::Channel> NewPeerChannel(std::string_view address) {
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 2000);  // In truth, the time to connect.
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 500);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  // A long call ends if its peer freezes.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 5000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 5000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // With the scheme spelled out, a host named "unix" is still a host.
   return grpc::CreateCustomChannel(fmt::format("dns:///{}", address),
                                    grpc::InsecureChannelCredentials(), arguments);

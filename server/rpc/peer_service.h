@@ -12,8 +12,17 @@ class PeerService final : public v1::Peer::Service {
 
   grpc::Status Gossip(grpc::ServerContext* context, const v1::GossipMessage* message,
                       v1::Delivered* delivered) override;
+  grpc::Status Report(grpc::ServerContext* context, const v1::PeerRequest* request,
+                      v1::NodeReport* report) override;
+  grpc::Status Pin(grpc::ServerContext* context, const v1::PeerRequest* request,
+                   v1::Delivered* delivered) override;
+  grpc::Status Digest(grpc::ServerContext* context, const v1::PeerRequest* request,
+                      v1::Digests* digests) override;
 
  private:
+  // Has the loop run the task, if the request is meant for this node and names only real ranges.
+  absl::Status OnLoop(const v1::PeerRequest& request, absl::AnyInvocable<void(Node&)> task);
+
   runtime::Loop& loop_;
 };
 

@@ -11,6 +11,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "grpc/health/v1/health.grpc.pb.h"
+#include "server/rpc/admin_service.h"
 #include "server/rpc/channel.h"
 #include "server/rpc/completion_queue.h"
 #include "server/rpc/gossip_sender.h"
@@ -72,10 +73,12 @@ struct Server::Parts {
       : queue(builder->AddCompletionQueue()),
         kv(loop, queue),
         peer(loop),
+        admin(loop, peer),
         health(loop),
         gossip(loop.poller(), queue) {
     builder->RegisterService(kv.service());
     builder->RegisterService(&peer);
+    builder->RegisterService(&admin);
     builder->RegisterService(&health);
     // gRPC's own listener knows no limit, and gives up for good when descriptors run out.
     acceptor = builder->experimental().AddExternalConnectionAcceptor(
@@ -96,6 +99,7 @@ struct Server::Parts {
   CompletionQueue queue;
   KvService kv;
   PeerService peer;
+  AdminService admin;
   HealthService health;
   GossipSender gossip;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;
