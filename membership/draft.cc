@@ -26,7 +26,8 @@ Draft::Draft(const v1::Layout& current, const v1::Layout& next, std::vector<Memb
       leaders_(next.members_size()) {
   if (current.owners_size() > 0) {
     std::vector<MemberIndex> in_next;
-    for (const v1::Member& member : current.members()) in_next.push_back(IndexOf(next, member.id()));
+    for (const v1::Member& member : current.members())
+      in_next.push_back(IndexOf(next, member.id()));
     const std::vector<Holders> today = HoldersOf(current);
     held_.resize(today.size() * leaders_.size());
     for (size_t range = 0; range < today.size(); ++range) {

@@ -1,7 +1,5 @@
 #include "membership/fairness.h"
 
-#include <span>
-
 #include "membership/layout.h"
 #include "membership/shares.h"
 
@@ -46,34 +44,21 @@ struct Zone {
     return replicas;
   }
   double AllowedReplicasAt(double level) const {
-    return std::clamp<double>(ReplicasAt(level), least, most);
+    return std::clamp<double>(ReplicasAt(level), seats.least, seats.most);
   }
 
   std::vector<double> weights;
-  size_t least = 0;  // Of each range's replicas.
-  size_t most = 0;
+  ZoneSeats seats;
 };
-
-// The walk deals a range's replicas to the zones in rounds. Only the last can leave a zone out.
-void DealRounds(size_t width, std::span<Zone> zones) {
-  for (size_t dealt = 0; dealt < width;) {
-    for (Zone& zone : zones) {
-      zone.least = zone.most;
-      if (zone.most == zone.weights.size()) continue;
-      ++zone.most;
-      ++dealt;
-    }
-  }
-}
 
 // The fraction of all ranges that each member should hold.
 std::vector<double> FairFractions(std::span<const double> weights,
                                   std::span<const uint16_t> zone_of, size_t width) {
-  std::vector<Zone> zones(std::ranges::max(zone_of) + 1);
+  std::vector<Zone> zones;
+  for (const ZoneSeats& seats : DealSeats(zone_of, width)) zones.push_back({.seats = seats});
   for (size_t member = 0; member < weights.size(); ++member) {
     zones[zone_of[member]].weights.push_back(weights[member]);
   }
-  DealRounds(width, zones);
 
   const double common_level = LevelThatFills(width, [&](double level) {
     double replicas = 0;
@@ -99,6 +84,20 @@ Quota QuotaOf(double fair, double one_vnode) {
 }
 
 }  // namespace
+
+// The walk deals a range's replicas to the zones in rounds. Only the last can leave a zone out.
+std::vector<ZoneSeats> DealSeats(std::span<const uint16_t> zone_of, size_t width) {
+  std::vector<size_t> sizes(std::ranges::max(zone_of) + 1);
+  for (const uint16_t zone : zone_of) ++sizes[zone];
+  std::vector<ZoneSeats> seats(sizes.size());
+  for (size_t round = 0, dealt = 0; dealt < width; ++round) {
+    for (size_t zone = 0; zone < sizes.size(); ++zone) {
+      seats[zone] = {std::min(sizes[zone], round), std::min(sizes[zone], round + 1)};
+      dealt += seats[zone].most - seats[zone].least;
+    }
+  }
+  return seats;
+}
 
 std::vector<FairShare> FairSharesOf(const v1::Layout& layout) {
   const std::vector<double> weights = WeightsOf(layout);
@@ -131,8 +130,8 @@ double MinimumCopies(const v1::Layout& from, const v1::Layout& to) {
     const double has = was == kNobody ? 0 : held[was].replicas;
     const Quota& quota = fair_after[member].replicas;
     fair_gains += std::max(0.0, quota.fair - (was == kNobody ? 0 : fair_before[was].replicas.fair));
-    must_gain += std::max(0.0, std::ceil(quota.fair - quota.slack) - has);
-    must_not_stay -= std::min(has, std::floor(quota.fair + quota.slack));
+    must_gain += std::max(0.0, quota.least() - has);
+    must_not_stay -= std::min<double>(has, quota.most());
   }
   return std::max({fair_gains, must_gain, must_not_stay});
 }

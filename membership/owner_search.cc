@@ -20,7 +20,7 @@ namespace gyre {
 namespace {
 
 // A move that costs this much is taken about one time in three.
-constexpr double kTemperature = 0.15;
+constexpr double kTemperature = 0.13;
 
 // The price of one more replica at the edge of the slack. It draws members to the middle, which
 // leaves room for later changes, and is too low to pay for a copy.
@@ -29,22 +29,25 @@ constexpr double kPull = 0.2;
 // Past the edge, that price is multiplied by a pressure, which changes after each round.
 constexpr double kPressureRise = 1.5;
 constexpr double kPressureFall = 0.99;
-constexpr double kMostPressure = 15;
+
+// Low pressure finds the fewest copies, so its ceiling rises only until a balance has been found.
+constexpr double kFirstCeiling = 5;
+constexpr double kCeilingRise = 1.01;
 
 constexpr double kCopyPriceRise = 1.1;
 constexpr double kMostCopyPrice = 10;
 
 // A spare vnode can pass between the holders of its range, so it moves a leader without a copy.
 // Zones need a stock of them, because leaders must cross from zone to zone and replicas cannot.
-constexpr double kSpareReward = 0.1;
+constexpr double kSpareReward = 0.17;
 
 // Copies, as a multiple of the minimum, at which the search stops.
 constexpr double kGoodEnough = 1.04;
 
 constexpr size_t kLeastRounds = 12;
-constexpr size_t kRoundsPerAttempt = 120;
+constexpr size_t kRoundsPerAttempt = 250;
 constexpr size_t kMostMovesPerRound = 2048;
-constexpr size_t kColdEvery = 4;
+constexpr size_t kColdEvery = 4;  // Rounds.
 
 // In holders looked at. This is what bounds the time of a plan that cannot be good enough.
 constexpr size_t kMostWork = 20'000'000;
@@ -84,9 +87,9 @@ class Gauge {
     return kPull * (quota_.slack / 2 + step + pressure_ * (off - quota_.slack));
   }
 
-  void Adapt(int count) {
+  void Adapt(int count, double ceiling) {
     const double factor = quota_.Excess(count) > 0 ? kPressureRise : kPressureFall;
-    pressure_ = std::clamp(pressure_ * factor, 1.0, kMostPressure);
+    pressure_ = std::clamp(pressure_ * factor, 1.0, ceiling);
   }
 
  private:
@@ -181,16 +184,16 @@ class Attempt {
     return score;
   }
 
-  // A cold round takes no move that costs anything. Spends from `work`, and ends if that runs out.
-  void RunRound(bool cold, int64_t& work) {
+  // A cold round takes no move that costs anything. Ends early if the work allowed runs out.
+  void RunRound(bool cold, int64_t& work_left) {
     AdaptPrices();
     FindTrouble();
     const size_t moves = std::min(2 * owners().size(), kMostMovesPerRound);
-    for (size_t i = 0; i < moves && work > 0; ++i) {
+    for (size_t i = 0; i < moves && work_left > 0; ++i) {
       const size_t vnode = ProposeVnode();
-      --work;
-      if (!draft_.Preview(vnode, ProposeOwner(vnode), move_)) continue;
-      work -= (move_.holders.size() + 1) * draft_.width();
+      const bool possible = draft_.Preview(vnode, ProposeOwner(vnode), move_);
+      work_left -= possible ? (move_.holders.size() + 1) * draft_.width() : 1;
+      if (!possible) continue;
       const double price = PriceOf(move_);
       if (price <= 0 || (!cold && dice_.Chance(std::exp(-price / kTemperature)))) {
         draft_.Apply(move_);
@@ -200,13 +203,16 @@ class Attempt {
 
  private:
   void AdaptPrices() {
-    const bool only_copies_are_wrong =
-        Judge().excess == 0 && draft_.copies() > kGoodEnough * minimum_;
+    const bool balanced = Judge().excess == 0;
+    was_ever_balanced_ |= balanced;
+    if (!was_ever_balanced_) ceiling_ *= kCeilingRise;
+
+    const bool only_copies_are_wrong = balanced && draft_.copies() > kGoodEnough * minimum_;
     const double factor = only_copies_are_wrong ? kCopyPriceRise : 1 / kCopyPriceRise;
     copy_price_ = std::clamp(copy_price_ * factor, 1.0, kMostCopyPrice);
     for (size_t member = 0; member < accounts_.size(); ++member) {
-      accounts_[member].replicas.Adapt(draft_.replicas(member));
-      accounts_[member].leaders.Adapt(draft_.leaders(member));
+      accounts_[member].replicas.Adapt(draft_.replicas(member), ceiling_);
+      accounts_[member].leaders.Adapt(draft_.leaders(member), ceiling_);
     }
   }
 
@@ -277,6 +283,8 @@ class Attempt {
   Dice& dice_;
 
   double copy_price_ = 1;
+  double ceiling_ = kFirstCeiling;
+  bool was_ever_balanced_ = false;
   std::vector<MemberIndex> needy_;  // Members that should get more.
   std::vector<size_t> troubled_;    // Ranges that are copied, or have a holder out of bounds.
   Draft::Move move_;                // Reused, so that a move allocates nothing.
@@ -293,15 +301,15 @@ std::vector<MemberIndex> SearchForOwners(const v1::Layout& current, const v1::La
   const Draft start(current, next, inherited);
 
   // A small ring has few layouts, and deserves little work.
-  int64_t work = std::min(kMostWork, 64 * inherited.size() * inherited.size());
+  int64_t work_left = std::min(kMostWork, 64 * inherited.size() * inherited.size());
   std::vector<MemberIndex> best = std::move(inherited);
   Score best_score = Attempt(start, accounts, minimum, dice).Judge();
 
   // An attempt can get stuck with copies that it cannot undo, so the next starts afresh.
-  while (work > 0) {
+  while (work_left > 0) {
     Attempt attempt(start, accounts, minimum, dice);
-    for (size_t round = 1; round <= kRoundsPerAttempt && work > 0; ++round) {
-      attempt.RunRound(round % kColdEvery == 0, work);
+    for (size_t round = 1; round <= kRoundsPerAttempt && work_left > 0; ++round) {
+      attempt.RunRound(round % kColdEvery == 0, work_left);
       if (const Score score = attempt.Judge(); score <= best_score) {
         best_score = score;
         best = attempt.owners();

@@ -9,10 +9,9 @@
 
 #include "base/text.h"
 #include "membership/fairness.h"
-#include "membership/shares.h"
-
 #include "membership/layout.h"
 #include "membership/owner_search.h"
+#include "membership/shares.h"
 
 namespace gyre {
 namespace {
