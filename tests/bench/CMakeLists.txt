@@ -13,3 +13,7 @@ target_link_libraries(peer_bench PRIVATE gyre_cli gyre_grpc absl::synchronizatio
 find_package(Python3 3.11 REQUIRED)
 add_test(NAME compare_test COMMAND Python3::Interpreter -m unittest compare.compare_test
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+
+find_package(OpenSSL REQUIRED)
+add_executable(planner_bench planner_bench.cc ../unit/membership/rehearsal.cc)
+target_link_libraries(planner_bench PRIVATE gyre_membership OpenSSL::Crypto)
