@@ -7,4 +7,4 @@ gyre_library(gyre_storage FOLDERS . PUBLIC gyre_base gyre_proto PRIVATE gyre_dis
 
 gyre_library(gyre_rocks FOLDERS rocks
   PUBLIC gyre_storage
-  PRIVATE RocksDB::rocksdb-shared spdlog::spdlog Threads::Threads)
+  PRIVATE PkgConfig::xxhash RocksDB::rocksdb-shared spdlog::spdlog Threads::Threads)
