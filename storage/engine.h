@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -77,6 +78,10 @@ class Engine {
   // Returns once the batch is fsynced. One thread writes, while others read. After an error nobody
   // knows what the disk holds, and the process must end.
   virtual absl::Status Write(const Batch& batch) = 0;
+
+  // Names spans that were erased before this start. An engine that frees their space in the
+  // background may have been stopped before it was done.
+  virtual void Reclaim(std::span<const KeySpan> /*erased*/) {}
 
   // Leaves `value` empty if there is no such row.
   virtual void Read(std::string_view key, std::string& value) const = 0;

@@ -41,6 +41,7 @@ class Journal {
   Range& range(RangeId id);
   std::vector<Generation> LiveGenerations() const;  // Ascending.
 
+  Generation last_generation() const { return Generation{last_generation_}; }
   Generation NewGeneration() { return Generation{++last_generation_}; }
   // Keeps NewGeneration above one that was found on disk.
   void NoteGeneration(Generation generation);

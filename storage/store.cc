@@ -15,19 +15,26 @@ namespace {
 // Keeps the callers' names apart from the journal's.
 std::string NodeRecordName(std::string_view name) { return std::string("node/").append(name); }
 
-// The generations that have rows but no range: copies that a crash cut short.
-std::vector<Generation> FindLeftovers(const Engine& engine, std::vector<Generation> live) {
-  std::vector<Generation> leftovers;
-  live.push_back(Generation{std::numeric_limits<uint64_t>::max()});
+// The spans between live generations, up to and including `last`.
+std::vector<KeySpan> Gaps(std::vector<Generation> live, uint64_t last) {
+  std::vector<KeySpan> gaps;
+  live.push_back(Generation{last + 1});
   uint64_t from = 1;
   for (const Generation next_live : live) {
-    while (from < Raw(next_live)) {
-      const auto gap = engine.Scan({NumberKey(from), NumberKey(Raw(next_live))});
-      if (!gap->Valid()) break;
-      leftovers.push_back(Generation{LeadingNumber(gap->key())});
-      from = Raw(leftovers.back()) + 1;
-    }
+    if (from < Raw(next_live)) gaps.push_back({NumberKey(from), NumberKey(Raw(next_live))});
     from = Raw(next_live) + 1;
+  }
+  return gaps;
+}
+
+// The generations that have rows but no range: copies that a crash cut short.
+std::vector<Generation> FindLeftovers(const Engine& engine, const std::vector<Generation>& live) {
+  std::vector<Generation> leftovers;
+  for (KeySpan gap : Gaps(live, std::numeric_limits<uint64_t>::max() - 1)) {
+    for (auto rows = engine.Scan(gap); rows->Valid(); rows = engine.Scan(gap)) {
+      leftovers.push_back(Generation{LeadingNumber(rows->key())});
+      gap.begin = SpanOf(leftovers.back()).end;
+    }
   }
   return leftovers;
 }
@@ -44,10 +51,12 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(Engine& engine, StoreOptions 
                 [](const auto& record) { return !record.first.starts_with(NodeRecordName("")); });
   store->synced_ = journal.last_row();
 
-  for (const Generation leftover : FindLeftovers(engine, journal.LiveGenerations())) {
+  const std::vector<Generation> live = journal.LiveGenerations();
+  for (const Generation leftover : FindLeftovers(engine, live)) {
     journal.NoteGeneration(leftover);
     store->rows_->Erase(leftover);
   }
+  engine.Reclaim(Gaps(live, Raw(journal.last_generation())));
   return store;
 }
 

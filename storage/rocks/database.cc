@@ -14,7 +14,8 @@
 #include <spdlog/spdlog.h>
 
 #include "base/text.h"
-#include "storage/rocks/reclaimer.h"
+#include "storage/rocks/hashed_memtable.h"
+#include "storage/rocks/wal_file_system.h"
 
 namespace gyre::storage {
 namespace {
@@ -65,6 +66,7 @@ rocksdb::DBOptions DatabaseOptions(const DataDirectoryOptions& given, const Memo
   // Otherwise a table's dirty pages go out all at once, ahead of the next batch's fsync.
   options.bytes_per_sync = kMiB;
   options.avoid_unnecessary_blocking_io = true;  // A cursor's end must not delete files itself.
+  options.advise_random_on_open = false;         // Lets the kernel read ahead of a scan.
   options.max_manifest_file_size = 16 * kMiB;
 
   options.info_log_level = rocksdb::InfoLogLevel::WARN_LEVEL;
@@ -110,12 +112,11 @@ std::vector<rocksdb::ColumnFamilyDescriptor> Families(const MemoryShares& memory
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(/*bits_per_key=*/10));
   table.partition_filters = true;
   rocksdb::ColumnFamilyOptions rows = FamilyOptions(memory.rows_memtable, table);
+  rows.memtable_factory = NewHashedMemtableFactory(memory.rows_memtable);
   rows.bottommost_compression = rocksdb::kLZ4Compression;
-  rows.table_properties_collector_factories = {
-      CompactErasuresPromptly(),
-      // Long stretches of deleted keys slow scans down and hold space.
-      rocksdb::NewCompactOnDeletionCollectorFactory(/*sliding_window_size=*/32'768,
-                                                    /*deletion_trigger=*/24'576)};
+  // Long stretches of deleted keys slow scans down and hold space.
+  rows.table_properties_collector_factories.push_back(rocksdb::NewCompactOnDeletionCollectorFactory(
+      /*sliding_window_size=*/32'768, /*deletion_trigger=*/24'576));
 
   return {{rocksdb::kDefaultColumnFamilyName, rows}, {"records", records}, {"journal", journal}};
 }
@@ -128,6 +129,8 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
   std::unique_ptr<Database> database(new Database(path));
   const MemoryShares memory(options.memory_bytes);
   rocksdb::DBOptions db_options = DatabaseOptions(options, memory);
+  database->env_ = rocksdb::NewCompositeEnv(NewWalFileSystem());
+  db_options.env = database->env_.get();
   db_options.create_if_missing = create;
   db_options.create_missing_column_families = create;
   db_options.listeners.push_back(std::make_shared<ExitOnBackgroundError>(*database));
@@ -142,6 +145,19 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
 
 Database::~Database() {
   for (rocksdb::ColumnFamilyHandle* family : families_) db_->DestroyColumnFamilyHandle(family);
+}
+
+rocksdb::Options Database::BulkTableOptions() const {
+  rocksdb::Options options = db_->GetOptions(rows());
+  // The disk thread writes these while clients wait. Compaction compresses them in time.
+  options.bottommost_compression = rocksdb::kNoCompression;
+  return options;
+}
+
+uint64_t Database::RowsProperty(const std::string& name) const {
+  uint64_t value = 0;
+  db_->GetIntProperty(rows(), name, &value);
+  return value;
 }
 
 absl::Status Database::Explain(std::string_view action, const rocksdb::Status& status) const {

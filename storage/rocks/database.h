@@ -2,7 +2,9 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <absl/status/statusor.h>
@@ -26,6 +28,10 @@ class Database {
   rocksdb::ColumnFamilyHandle* records() const { return families_[1]; }
   rocksdb::ColumnFamilyHandle* journal() const { return families_[2]; }
   const std::filesystem::path& path() const { return path_; }
+
+  // For writing table files of rows, to be ingested.
+  rocksdb::Options BulkTableOptions() const;
+  uint64_t RowsProperty(const std::string& name) const;
 
   // The same outcome, in words that name the directory and the remedy.
   absl::Status Explain(std::string_view action, const rocksdb::Status& status) const;

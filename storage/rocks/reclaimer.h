@@ -1,44 +1,46 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
-#include <memory>
 #include <mutex>
 #include <span>
-#include <stop_token>
 #include <thread>
 #include <vector>
-
-#include <rocksdb/table_properties.h>
 
 #include "storage/engine.h"
 #include "storage/rocks/database.h"
 
 namespace gyre::storage {
 
-// Marks each table file that holds an erasure for compaction, until the erased rows are gone. The
-// mark is durable, so the work resumes after a restart.
-std::shared_ptr<rocksdb::TablePropertiesCollectorFactory> CompactErasuresPromptly();
-
 // Gives back the space of erased rows and of trimmed journal rows, on a thread of its own.
 class Reclaimer {
  public:
   explicit Reclaimer(const Database& database);
+  ~Reclaimer();
 
   void OnWritten(const Batch& batch);
+  // For spans that were erased before this start.
+  void Resume(std::span<const KeySpan> erased);
 
  private:
-  void Run(const std::stop_token& stop);
-  void ReclaimRows(std::span<const KeySpan> spans);
-  void ReclaimJournal(BatchNumber start);
+  void Run();
+  void DeleteWholeFiles(std::span<const KeySpan> spans);
+  void FlushMemtables();
+  void CompactIfWorthwhile(bool more_may_come);
+  uint64_t FileBytesIn(const KeySpan& span) const;
+  void TrimJournal(BatchNumber start);
 
   const Database& database_;
+  std::vector<KeySpan> garbage_;  // Erased, and maybe still in files. Only for the thread.
 
   std::mutex mutex_;
-  std::condition_variable_any wake_;
+  std::condition_variable wake_;
+  std::atomic<bool> stopping_ = false;
   std::vector<KeySpan> erased_;
+  std::vector<KeySpan> resumed_;
   BatchNumber journal_start_ = 1;
 
-  std::jthread thread_;
+  std::thread thread_;
 };
 
 }  // namespace gyre::storage

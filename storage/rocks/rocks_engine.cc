@@ -1,5 +1,7 @@
 #include "storage/rocks/rocks_engine.h"
 
+#include <algorithm>
+#include <future>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -19,6 +21,8 @@ namespace {
 
 // From this size a run is cheaper as a table file of its own than through the WAL and a memtable.
 constexpr size_t kSmallestIngestedRun = 256 * kKiB;
+// Each file has an fsync of its own, and these overlap.
+constexpr size_t kTableWriters = 4;
 constexpr size_t kLargestKeptWriteBatch = 4 * kMiB;
 
 size_t SizeOf(const Batch::Run& run) {
@@ -70,6 +74,7 @@ class RocksEngine final : public Engine {
         owned_database_(std::move(database)),
         database_(*owned_database_),
         incoming_(std::move(incoming)),
+        bulk_options_(database_.BulkTableOptions()),
         reclaimer_(database_) {}
 
   absl::Status Write(const Batch& batch) override {
@@ -79,6 +84,8 @@ class RocksEngine final : public Engine {
     reclaimer_.OnWritten(batch);
     return absl::OkStatus();
   }
+
+  void Reclaim(std::span<const KeySpan> erased) override { reclaimer_.Resume(erased); }
 
   void Read(std::string_view key, std::string& value) const override {
     if (!Get(database_.rows(), key, value)) value.clear();
@@ -102,16 +109,11 @@ class RocksEngine final : public Engine {
 
   Usage usage() const override {
     using Properties = rocksdb::DB::Properties;
-    const auto property = [this](const std::string& name) {
-      uint64_t value = 0;
-      database_->GetIntProperty(database_.rows(), name, &value);
-      return value;
-    };
     std::error_code error;
     const std::filesystem::space_info space = std::filesystem::space(database_.path(), error);
-    return {.keys = property(Properties::kEstimateNumKeys),
-            .bytes = property(Properties::kLiveSstFilesSize) +
-                     property(Properties::kCurSizeAllMemTables),
+    return {.keys = database_.RowsProperty(Properties::kEstimateNumKeys),
+            .bytes = database_.RowsProperty(Properties::kLiveSstFilesSize) +
+                     database_.RowsProperty(Properties::kCurSizeAllMemTables),
             .free_bytes = error ? 0 : space.available};
   }
 
@@ -126,16 +128,32 @@ class RocksEngine final : public Engine {
   // Ingests the large runs, and adds the small ones to the write batch. A run lies in a span that
   // has never had a row, so its file overlaps no memtable and usually sinks to the last level.
   rocksdb::Status WriteRuns(const std::vector<Batch::Run>& runs) {
+    std::vector<const Batch::Run*> large;
     std::vector<std::string> files;
     for (const Batch::Run& run : runs) {
       if (SizeOf(run) < kSmallestIngestedRun) {
         for (const Batch::Row& row : run) Add(row);
-        continue;
+      } else {
+        large.push_back(&run);
+        files.push_back(incoming_ / fmt::format("{}.sst", ++last_incoming_));
       }
-      files.push_back(incoming_ / fmt::format("{}.sst", ++last_incoming_));
-      if (rocksdb::Status status = WriteTable(run, files.back()); !status.ok()) return status;
     }
     if (files.empty()) return rocksdb::Status::OK();
+
+    const auto write_share = [&](size_t first) {
+      rocksdb::Status status;
+      for (size_t i = first; i < files.size() && status.ok(); i += kTableWriters) {
+        status = WriteTable(*large[i], files[i]);
+      }
+      return status;
+    };
+    std::vector<std::future<rocksdb::Status>> writers;
+    for (size_t first = 0; first < std::min(files.size(), kTableWriters); ++first) {
+      writers.push_back(std::async(std::launch::async, write_share, first));
+    }
+    for (std::future<rocksdb::Status>& writer : writers) {
+      if (rocksdb::Status status = writer.get(); !status.ok()) return status;
+    }
 
     rocksdb::IngestExternalFileOptions options;
     options.move_files = true;
@@ -144,8 +162,7 @@ class RocksEngine final : public Engine {
   }
 
   rocksdb::Status WriteTable(const Batch::Run& run, const std::string& path) const {
-    rocksdb::SstFileWriter writer(rocksdb::EnvOptions(), database_->GetOptions(database_.rows()),
-                                  database_.rows());
+    rocksdb::SstFileWriter writer(rocksdb::EnvOptions(), bulk_options_, database_.rows());
     rocksdb::Status status = writer.Open(path);
     for (auto row = run.begin(); status.ok() && row != run.end(); ++row) {
       status = writer.Put(row->key, row->value);
@@ -183,6 +200,7 @@ class RocksEngine final : public Engine {
   const std::unique_ptr<Database> owned_database_;
   const Database& database_;
   const std::filesystem::path incoming_;  // For table files on their way in.
+  const rocksdb::Options bulk_options_;
   uint64_t last_incoming_ = 0;
   rocksdb::WriteBatch write_batch_;
   Reclaimer reclaimer_;

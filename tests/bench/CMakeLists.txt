@@ -17,3 +17,6 @@ add_test(NAME compare_test COMMAND Python3::Interpreter -m unittest compare.comp
 find_package(OpenSSL REQUIRED)
 add_executable(planner_bench planner_bench.cc ../unit/membership/rehearsal.cc)
 target_link_libraries(planner_bench PRIVATE gyre_membership OpenSSL::Crypto)
+
+add_executable(storage_bench storage_bench.cc)
+target_link_libraries(storage_bench PRIVATE gyre_rocks)

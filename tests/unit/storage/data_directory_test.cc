@@ -186,6 +186,22 @@ TEST_F(DataDirectory, IsRefusedIfASyncedBatchIsDamaged) {
   }
 }
 
+TEST_F(DataDirectory, LosesOnlyTheBatchThatAPowerCutTore) {
+  Open();
+  Put("synced", "three pears");
+  Put("torn", std::string(4 * kKiB, 'x'));
+  Close();
+  const fs::path log = Files(".log").back();
+  WriteFile(log, ReadFile(log).replace(kKiB, 512, 512, '\0'));
+
+  Open();
+  Put("later", "two plums");
+  Open();
+  EXPECT_EQ(Drain(*store->Scan(kRange, "")),
+            (RowMap{{"later", "two plums"}, {"synced", "three pears"}}));
+  EXPECT_EQ(store->state(kRange).position.seq, 2);
+}
+
 TEST_F(DataDirectory, ADamagedTableEndsTheProcessInsteadOfServing) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   Open();
@@ -229,6 +245,20 @@ TEST_F(DataDirectory, ErasedRangesGiveTheirSpaceBackByThemselves) {
 
   EXPECT_TRUE(TablesShrinkBelow(3 * kMiB / 2));
   EXPECT_EQ(Drain(*store->Scan(RangeId{0}, "")).size(), 256);
+}
+
+TEST_F(DataDirectory, SpaceComesBackEvenIfTheNodeStopsRightAfterAnErasure) {
+  Open();
+  for (uint16_t i = 0; i < 4; ++i) Write(*store, RangeId{i}, Bulk());
+  Sync(*store, *engine);
+  Open();
+  store->Erase(RangeId{1});
+  store->Erase(RangeId{3});
+  Sync(*store, *engine);
+  Open();
+
+  EXPECT_TRUE(TablesShrinkBelow(5 * kMiB / 2));
+  EXPECT_EQ(Drain(*store->Scan(RangeId{2}, "")).size(), 256);
 }
 
 TEST_F(DataDirectory, TheTrimmedJournalGivesItsSpaceBackByItself) {
