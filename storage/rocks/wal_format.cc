@@ -21,8 +21,8 @@ constexpr size_t kHeaderHashAt = kPayloadHashAt + kNumberBytes;
 static_assert(kHeaderHashAt + kNumberBytes == kFrameHeaderBytes);
 
 // The offset keeps a copy of a frame, inside some value, from passing for a frame.
-uint64_t HeaderHash(const char* header, uint64_t offset) {
-  return XXH3_64bits_withSeed(header, kHeaderHashAt, offset);
+uint64_t HeaderHash(std::span<const char> header, uint64_t offset) {
+  return XXH3_64bits_withSeed(header.data(), kHeaderHashAt, offset);
 }
 
 struct Header {
@@ -35,7 +35,7 @@ struct Header {
 std::optional<Header> HeaderAt(std::string_view file, size_t offset) {
   const std::string_view bytes = file.substr(offset, kFrameHeaderBytes);
   if (bytes.size() < kFrameHeaderBytes ||
-      LeadingNumber(bytes.substr(kHeaderHashAt)) != HeaderHash(bytes.data(), offset)) {
+      LeadingNumber(bytes.substr(kHeaderHashAt)) != HeaderHash(bytes, offset)) {
     return std::nullopt;
   }
   return Header{LeadingNumber(bytes.substr(kSizeAt)), LeadingNumber(bytes.substr(kPayloadHashAt))};
@@ -83,7 +83,7 @@ void SealFrame(std::span<char> frame, uint64_t file_offset) {
   frame.front() = frame.back() = kMarker;
   set(kSizeAt, payload_bytes);
   set(kPayloadHashAt, XXH3_64bits(&frame[kFrameHeaderBytes], payload_bytes));
-  set(kHeaderHashAt, HeaderHash(frame.data(), file_offset));
+  set(kHeaderHashAt, HeaderHash(frame, file_offset));
 }
 
 WalEnding Unframe(std::string& file) {
