@@ -41,13 +41,14 @@ absl::StatusOr<std::vector<Endpoint>> LookUp(const Address& address, int flags) 
   const absl::Cleanup release = [first] { ::freeaddrinfo(first); };
 
   std::vector<Endpoint> endpoints;
-  for (const addrinfo* found = first; found != nullptr; found = found->ai_next) {
-    Endpoint& endpoint = endpoints.emplace_back();
-    endpoint.length = found->ai_addrlen;
-    std::memcpy(&endpoint.storage, found->ai_addr, found->ai_addrlen);
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const addrinfo* found = first; found != nullptr; found = found->ai_next) {
+      if (found->ai_family != family) continue;
+      Endpoint& endpoint = endpoints.emplace_back();
+      endpoint.length = found->ai_addrlen;
+      std::memcpy(&endpoint.storage, found->ai_addr, found->ai_addrlen);
+    }
   }
-  std::ranges::stable_partition(
-      endpoints, [](const Endpoint& endpoint) { return endpoint.storage.ss_family == AF_INET; });
   return endpoints;
 }
 

@@ -11,7 +11,7 @@ constexpr Duration kLinger = 2s;
 
 }  // namespace
 
-class Door::Connection : Poller::Watcher {
+class Door::Connection final : Poller::Watcher {
  public:
   Connection(Door& door, Descriptor socket)
       : door_(door), socket_(std::move(socket)), session_(door.new_session_([this] { Wake(); })) {}

@@ -29,7 +29,7 @@ constexpr size_t kArenaBlockBytes = 512 * kKiB;
 
 }  // namespace
 
-struct Link::Connection : Poller::Watcher {
+struct Link::Connection final : Poller::Watcher {
   Connection(Link& owner, NodeId dialled_peer, Descriptor accepted)
       : link(owner),
         peer(dialled_peer),

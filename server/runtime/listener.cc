@@ -15,7 +15,7 @@ constexpr Duration kComplaintInterval = 60s;
 }  // namespace
 
 // A connection in the lobby.
-class Listener::Guest : Poller::Watcher {
+class Listener::Guest final : Poller::Watcher {
  public:
   Guest(Listener& listener, Descriptor socket) : listener_(listener), socket_(std::move(socket)) {
     listener_.poller_.Watch(socket_.get(), this, {.read = true});
