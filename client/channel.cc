@@ -56,7 +56,8 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
 absl::Status FromGrpc(const grpc::Status& status) {
   const auto code = static_cast<absl::StatusCode>(status.error_code());
   if (code == absl::StatusCode::kDeadlineExceeded) return {code, "no answer"};
-  if (code == absl::StatusCode::kUnimplemented) return {code, "it is not a Gyre node"};
+  if (code == absl::StatusCode::kUnimplemented)
+    return {code, "it is no Gyre node, or too old for this"};
   if (code == absl::StatusCode::kUnavailable) {
     for (const auto& [jargon, words] : kPlainWords) {
       if (status.error_message().find(jargon) != std::string::npos) return {code, words};

@@ -166,10 +166,9 @@ Exit Init(const Common& common, const ChangeOptions& options) {
   const absl::StatusOr<v1::Plan> plan = admin.Init({});
   if (!plan.ok()) return Refused(plan.status());
   if (!options.detach) {
-    const absl::StatusOr<v1::ClusterStatus> end = Watch(admin, [](const v1::ClusterStatus& status) {
-      return status.has_ring() && std::ranges::count(status.leaders(), 0) == 0;
-    });
+    const absl::StatusOr<v1::ClusterStatus> end = Watch(admin, Serves);
     if (!end.ok()) return Fail(end.status());
+    admin.LetSettle();
   }
   Say(Narration(common),
       fmt::format("Founded a cluster of {}.", Count(plan->nodes_size(), "node")));
@@ -210,6 +209,7 @@ Exit Change(const Common& common, const ChangeOptions& options, v1::ChangeReques
     return Fail(Exit::kNo, fmt::format("{} was cancelled, and the ring is as it was before",
                                        Printable(plan->description())));
   }
+  admin.LetSettle();
   Say(out, fmt::format("Done in {}: {}. Epoch {}.", FormatDuration(Now() - start),
                        Printable(plan->description()), end->ring().epoch()));
   return Exit::kDone;

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "client/channel.h"
+#include "client/cli/overview.h"
 #include "client/core/router.h"
 #include "gyre/v1/admin.grpc.pb.h"
 #include "gyre/v1/kv.grpc.pb.h"
@@ -19,6 +20,7 @@ namespace {
 
 // How long a node may take to say who it is, before the next is tried.
 constexpr Duration kGreetingTimeout = 2s;
+constexpr Duration kSettleWait = 5s;
 
 using ChannelPtr = std::shared_ptr<grpc::Channel>;
 
@@ -69,7 +71,7 @@ absl::StatusOr<std::string> FindNeighbour(const Common& common, const absl::Stat
 // The node understood the request, and changed nothing.
 bool IsRefusal(const absl::Status& status) {
   return absl::IsFailedPrecondition(status) || absl::IsInvalidArgument(status) ||
-         absl::IsNotFound(status);
+         absl::IsNotFound(status) || absl::IsUnimplemented(status);
 }
 
 }  // namespace
@@ -99,6 +101,15 @@ absl::StatusOr<v1::ClusterStatus> Admin::GetStatus() {
   if (!status.ok()) return status;
   for (const v1::NodeStatus& node : response.nodes()) Learn(node.address());
   return response;
+}
+
+void Admin::LetSettle() {
+  const Instant deadline = std::chrono::steady_clock::now() + kSettleWait;
+  for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(50ms)) {
+    const absl::StatusOr<v1::ClusterStatus> status = GetStatus();
+    if (!status.ok() || status->healthy()) return;
+    if (Serves(*status) && !MembersDown(*status).empty()) return;
+  }
 }
 
 absl::StatusOr<v1::Plan> Admin::Init(const v1::InitRequest& request) {

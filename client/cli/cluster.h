@@ -35,6 +35,9 @@ class Admin {
   explicit Admin(Common common);
 
   absl::StatusOr<v1::ClusterStatus> GetStatus();
+  // A new ring is followed by a moment of elections. Waits for them, for a few seconds at most, so
+  // that the user's next `gyre status` shows what lasts.
+  void LetSettle();
   absl::StatusOr<v1::Plan> Init(const v1::InitRequest& request);
   // Unless it is a dry run, the request needs an id, as it may be sent twice.
   absl::StatusOr<v1::Plan> Change(const v1::ChangeRequest& request);

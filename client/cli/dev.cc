@@ -171,7 +171,8 @@ class DevCluster {
         return absl::AbortedError("the cluster did not start, for the reason above");
       }
       absl::StatusOr<v1::ClusterStatus> status = admin.GetStatus();
-      if (status.ok() && status->has_ring() && std::ranges::count(status->leaders(), 0) == 0) {
+      if (status.ok() && Serves(*status)) {
+        admin.LetSettle();
         return status;
       }
       if (std::chrono::steady_clock::now() > deadline) {
@@ -211,7 +212,7 @@ class DevCluster {
   std::string Command() const {
     const fs::path self = gyred_.parent_path() / "gyre";
     std::string command = program_invocation_name == self.filename() ? "gyre" : self.string();
-    if (options_.port == kDefaultPort) return command;
+    if (options_.port == kDefaultPort && nodes_.front().pid != 0) return command;
     return fmt::format("{} --endpoints {}", command, fmt::join(addresses_, ","));
   }
 

@@ -77,9 +77,8 @@ std::vector<std::string> AdviceFor(const v1::ClusterStatus& status) {
     if (node.note().empty()) continue;
     lines.push_back(fmt::format("{}: {}", Printable(node.name()), node.note()));
   }
-  if (!status.has_ring()) {
-    lines.emplace_back("If there is no cluster yet, found one of these nodes with: gyre init");
-  } else if (const std::vector<std::string> waiting = NodesWaiting(status); !waiting.empty()) {
+  const std::vector<std::string> waiting = NodesWaiting(status);
+  if (status.has_ring() && !waiting.empty()) {
     lines.push_back(
         fmt::format("{} {} with: gyre join {}", Count(waiting.size(), "node"),
                     waiting.size() == 1 ? "is waiting. Admit it" : "are waiting. Admit them",
@@ -105,7 +104,9 @@ void PrintRanges(const std::vector<RangeView>& ranges) {
 void PrintMembers(const Overview& overview) {
   const Ring& ring = overview.ring();
   Table table({"NODE", "ZONE", "WEIGHT", "VNODES", "REPLICAS", "LEADS"}, 2);
-  for (const v1::Member& member : ring.members()) {
+  std::vector<v1::Member> members(ring.members().begin(), ring.members().end());
+  std::ranges::sort(members, {}, [](const v1::Member& member) { return member.name(); });
+  for (const v1::Member& member : members) {
     size_t vnodes = 0;
     size_t replicas = 0;
     size_t leads = 0;

@@ -51,6 +51,10 @@ std::string Overview::NameOf(NodeId node) const {
   return member != nullptr ? member->name() : fmt::format("{:016x}", Raw(node));
 }
 
+bool Serves(const v1::ClusterStatus& status) {
+  return status.has_ring() && std::ranges::count(status.leaders(), 0) == 0;
+}
+
 std::string StateOf(const v1::NodeStatus& node) {
   return absl::AsciiStrToLower(v1::NodeStatus::State_Name(node.state()));
 }

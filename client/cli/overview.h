@@ -45,6 +45,9 @@ class Overview {
   RingPtr ring_;
 };
 
+// Whether there is a ring, and every range of it has a leader.
+bool Serves(const v1::ClusterStatus& status);
+
 // "pending", "joining", "normal" or "leaving".
 std::string StateOf(const v1::NodeStatus& node);
 

@@ -143,7 +143,7 @@ void ProgressBar::Show(std::string_view label, double fraction, std::string_view
     const Instant now = std::chrono::steady_clock::now();
     if (now < next_line_) return;
     next_line_ = now + kPlainProgressInterval;
-    return Say(stderr, fmt::format("{}  {}", label, detail));
+    return Say(stderr, fmt::format("{}  {}  {}", label, Percent(fraction), detail));
   }
   // A line that wraps cannot be redrawn, so the bar gives way first, and then the end is cut.
   const size_t width = WidthOfStandardError() - 1;

@@ -1,6 +1,7 @@
 #include "client/core/router.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include <fmt/format.h>
@@ -220,7 +221,8 @@ void Router::OpenSpares(Duration longest_pause, Instant now) {
   for (const auto& [node, door] : advertised_) {
     if (reaching_.contains(node) && !door->endpoint) std::erase(due, door);
   }
-  std::ranges::stable_sort(due, {}, &Door::changed);
+  std::ranges::sort(due, {},
+                    [](const Door* door) { return std::tie(door->changed, door->address); });
   due.resize(std::min(due.size(), kSparesPerTick));
   for (Door* door : due) Open(*door, now);
   if (!due.empty()) next_spares_ = now + kTickInterval;
