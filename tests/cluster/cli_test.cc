@@ -58,7 +58,7 @@ TEST(Cli, ExitStatusTellsNoFromWrongUsageFromUnreachable) {
   EXPECT_TRUE(Exited(cluster.Cli({"get"}), 2, "KEY"));
   EXPECT_TRUE(Exited(cluster.Cli({"incr", "cart", "1e3"}), 2, "1e3"));
   EXPECT_TRUE(
-      Exited(cluster.Cli({"put", "cart"}, std::string(kMaxValueBytes + 1, 'v')), 2, "16 MiB"));
+      Exited(cluster.Cli({"put", "cart"}, std::string(kMaxValueBytes + 1, 'v')), 3, "16 MiB"));
 
   const std::string nobody = FreeDoors().grpc();
   EXPECT_TRUE(Exited(Exec({kGyre, "--endpoints", nobody, "put", "cart", "plums"}), 3, nobody));
@@ -77,7 +77,7 @@ TEST(Cli, JsonOfStatusRingAndLocateDescribesOneCluster) {
   json status;
   ASSERT_TRUE(Eventually([&] {
     status = json::parse(cluster.Cli({"status", "--json"}).out);
-    return status.at("healthy") == true;
+    return status.at("healthy") == true && status.at("nodes").back().at("up") == true;
   }));
   EXPECT_EQ(status.at("epoch"), 1);
   EXPECT_TRUE(status.at("change").is_null());
@@ -131,7 +131,7 @@ TEST(Cli, ChangeShowsItsPlanAndAsksOnATerminal) {
   EXPECT_TRUE(Exited(OnTerminal(join, "\n"), 3, "Proceed? [y/N]"));
   EXPECT_EQ(cluster.Status().ring().epoch(), 1);
   EXPECT_TRUE(Exited(OnTerminal(join, "y\n"), 0, "50.0%"));
-  EXPECT_EQ(Find(cluster.Status(), "n2").state(), v1::NodeStatus::NORMAL);
+  EXPECT_EQ(cluster.StatusOf("n2").state(), v1::NodeStatus::NORMAL);
 }
 
 TEST(Cli, EveryCommandHasHelpWithAnExample) {

@@ -140,7 +140,7 @@ class BadInput : public testing::Test {
     Client client = cluster_.Connect();
     EXPECT_TRUE(IsOk(data_.CheckPresent(client)));
     EXPECT_EQ(RedisClient(doors().redis()).Call({"PING"}), "+PONG");
-    EXPECT_TRUE(node().ready());
+    EXPECT_TRUE(Eventually([&] { return node().ready(); }));
     EXPECT_TRUE(Exited(node().Stop(), 0));  // Where LeakSanitizer has its say.
   }
 

@@ -26,7 +26,7 @@ TEST(Crashing, AnyNodeCanBeKilledWithoutFailingARequestToAnother) {
   }
   ASSERT_TRUE(load.AwaitProgress());
   EXPECT_TRUE(NoticedNothing(load));
-  EXPECT_TRUE(Exited(cluster.Cli({"verify"}), 0));
+  EXPECT_TRUE(Exited(cluster.Verify(), 0));
 }
 
 TEST(Crashing, EveryAcknowledgedWriteSurvivesKillingAllNodesAtOnce) {
@@ -91,14 +91,14 @@ TEST(CatchingUp, NodeThatMissed100000WritesFetchesOnlyTheChangedKeysAndLeadsAgai
 
   cluster["n3"].Start();
   ASSERT_TRUE(cluster.AwaitSettled(3));
-  const v1::NodeStatus returned = Find(cluster.Status(), "n3");
+  const v1::NodeStatus returned = cluster.StatusOf("n3");
   EXPECT_EQ(returned.report().whole_installs(), 0);
   // It may also fetch the last few keys that it wrote, if it had not heard that they were
   // committed.
   EXPECT_GE(returned.report().keys_installed(), 10'000);
   EXPECT_LT(returned.report().keys_installed(), 20'000);
 
-  EXPECT_TRUE(Exited(cluster.Cli({"verify"}), 0));
+  EXPECT_TRUE(Exited(cluster.Verify(), 0));
   for (const Dataset& data : {untouched, updated}) EXPECT_TRUE(IsOk(data.CheckPresent(client)));
   for (const Dataset& data : {doomed, fleeting}) EXPECT_TRUE(IsOk(data.CheckAbsent(client)));
 }

@@ -37,7 +37,7 @@ TEST(Identity, VerifyNamesTheRangeAndTheNodeOfAnAlteredReplica) {
   Client client = cluster.Connect();
   ASSERT_TRUE(IsOk(Dataset{}.Write(client)));
   ASSERT_TRUE(IsOk(client.Put("cart", "three pears")));
-  ASSERT_TRUE(Exited(cluster.Cli({"verify"}), 0));
+  ASSERT_TRUE(Exited(cluster.Verify(), 0));
 
   // A node that restarts may fetch its latest writes again, which would mend this one.
   for (int i = 0; i < 20; ++i) ASSERT_TRUE(IsOk(client.Increment("{cart}:later")));
@@ -47,7 +47,7 @@ TEST(Identity, VerifyNamesTheRangeAndTheNodeOfAnAlteredReplica) {
   cluster["n2"].Start();
   ASSERT_TRUE(cluster.AwaitSettled(3));
 
-  const Output verify = cluster.Cli({"verify"});
+  const Output verify = cluster.Verify();
   EXPECT_TRUE(Exited(verify, 1, "n2"));
   EXPECT_THAT(verify.out, testing::ContainsRegex(
                               fmt::format("\\b{}\\b.*n2", RangeOf(cluster.Status(), "cart"))));
@@ -67,7 +67,7 @@ TEST(Identity, NodeThatStartsFromAnOldCopyOfItsDirectoryIsRefused) {
   node.Start();
   ASSERT_TRUE(cluster.AwaitSettled(3));
   for (int i = 0; i < 200; ++i) ASSERT_TRUE(IsOk(client.Put("cart", "one plum")));
-  ASSERT_TRUE(Exited(cluster.Cli({"verify"}), 0));
+  ASSERT_TRUE(Exited(cluster.Verify(), 0));
 
   node.Kill();
   fs::remove_all(node.data_dir());

@@ -55,6 +55,21 @@ Node& TestCluster::AwaitLeader(absl::FunctionRef<int(const v1::ClusterStatus&)> 
   return (*this)[name];
 }
 
+v1::NodeStatus TestCluster::StatusOf(std::string_view name) {
+  v1::NodeStatus node;
+  EXPECT_TRUE(Eventually([&] { return (node = Find(Status(), name)).up(); })) << name;
+  return node;
+}
+
+Output TestCluster::Verify() {
+  Output output;
+  EXPECT_TRUE(Eventually([&] {
+    output = Cli({"verify"});
+    return !output.out.starts_with("Incomplete");
+  }));
+  return output;
+}
+
 bool TestCluster::BeginStalledJoin(std::string_view name) {
   Node& joiner = (*this)[name];
   v1::ChangeRequest request;

@@ -32,6 +32,12 @@ class TestCluster : public Cluster {
   Node& LeaderOf(std::string_view key);
   Node& SystemLeader();
 
+  // Once the node is up.
+  v1::NodeStatus StatusOf(std::string_view name);
+
+  // `gyre verify`, run again while it only says that some ranges were too unsettled to compare.
+  Output Verify();
+
   // Starts the join of a pending node that is frozen, so the change stays under way until a Thaw.
   [[nodiscard]] bool BeginStalledJoin(std::string_view name);
 

@@ -28,7 +28,7 @@ class Changing : public testing::Test {
     EXPECT_TRUE(NoticedNothing(*load_));
     Client client = cluster_.Connect();
     EXPECT_TRUE(IsOk(data_.CheckPresent(client)));
-    EXPECT_TRUE(Exited(cluster_.Cli({"verify"}), 0));
+    EXPECT_TRUE(Exited(cluster_.Verify(), 0));
   }
 
   Output Change(const Words& command) { return cluster_.Cli(command + Words{"--yes"}); }
@@ -38,7 +38,7 @@ class Changing : public testing::Test {
     node.Kill();
   }
 
-  v1::NodeStatus StatusOf(std::string_view name) { return Find(cluster_.Status(), name); }
+  v1::NodeStatus StatusOf(std::string_view name) { return cluster_.StatusOf(name); }
 
   TestCluster cluster_;
   const Dataset data_ = {.keys = 4000, .value_bytes = 1000};
@@ -183,6 +183,31 @@ TEST_F(Changing, SharesFollowAutoJoinWeightsAndTheNumberOfReplicas) {
   EXPECT_DOUBLE_EQ(StatusOf("n4").share(), 0.25);
 }
 
+uintmax_t BytesUnder(const std::filesystem::path& directory) {
+  uintmax_t sum = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(directory)) {
+    std::error_code gone;
+    const uintmax_t size = entry.file_size(gone);
+    if (!gone) sum += size;
+  }
+  return sum;
+}
+
+TEST(Reclaiming, FormerOwnerFreesTheSpaceOfRangesThatMovedAway) {
+  TestCluster cluster(1, kFewRanges + Words{"--replicas", "1"});
+  Client client = cluster.Connect();
+  const Dataset data = {.keys = 4000, .value_bytes = 16 * kKiB};
+  ASSERT_TRUE(IsOk(data.Write(client)));
+  const std::filesystem::path& directory = cluster["n1"].data_dir();
+  ASSERT_GT(BytesUnder(directory), data.keys * data.value_bytes);
+
+  ASSERT_TRUE(cluster.AddPending("n2", {"--weight", "7"}));
+  ASSERT_TRUE(Exited(cluster.Cli({"join", "n2", "--yes"}), 0));
+  EXPECT_TRUE(Eventually([&] { return BytesUnder(directory) < data.keys * data.value_bytes / 2; }))
+      << Exec({"ls", "-lR", directory});
+  EXPECT_TRUE(IsOk(data.CheckPresent(client)));
+}
+
 TEST(Refusing, ImpossibleOrUnconfirmedChangeMovesNothing) {
   TestCluster cluster(3, kFewRanges);
   ASSERT_TRUE(cluster.AwaitSettled(3));
@@ -234,7 +259,7 @@ void GrowAndShrink(const Words& flags, const std::vector<int>& steps) {
   ASSERT_TRUE(load.AwaitProgress());
   EXPECT_TRUE(NoticedNothing(load));
   EXPECT_TRUE(IsOk(data.CheckPresent(client)));
-  EXPECT_TRUE(Exited(cluster.Cli({"verify"}), 0));
+  EXPECT_TRUE(Exited(cluster.Verify(), 0));
 }
 
 TEST(Growing, OneNodeBecomesSixAndThenThreeOthers) { GrowAndShrink(kFewRanges, {1, 1, 3}); }
