@@ -1,6 +1,7 @@
 // gyred: one node of a Gyre cluster.
 
 #include <cstdlib>
+#include <future>
 #include <memory>
 #include <optional>
 #include <random>
@@ -171,6 +172,16 @@ absl::StatusOr<Node::Exit> Serve(const Config& config) {
   NodeOptions options = config.node;
   size_t& queue_bytes = options.replication.queue_bytes;
   queue_bytes = std::min(queue_bytes, config.memory_bytes / 16);
+
+  // Each plan waits for the one before, so that planning takes one core at most.
+  std::future<void> planning;
+  options.run_aside = [&planning](absl::AnyInvocable<void()> task) {
+    planning = std::async(std::launch::async,
+                          [before = std::move(planning), task = std::move(task)]() mutable {
+                            if (before.valid()) before.get();
+                            task();
+                          });
+  };
 
   const auto engine = storage::OpenDataDirectory(config.data_directory, directory);
   if (!engine.ok()) return engine.status();

@@ -29,7 +29,8 @@ constexpr Duration kLookAround = 500ms;
 constexpr Duration kAutoJoinRetry = 1s;
 
 constexpr Duration kDrainLimit = 5s;
-// A decommissioned node forwards for this long, while clients learn the ring that omits it.
+// A decommissioned node stays this long, for peers to learn the ring that omits it, and for an
+// operator who is watching through it to see the end.
 constexpr Duration kFarewell = 1s;
 
 // Independent numbers from one seed. Never 0.
@@ -88,7 +89,8 @@ Node::Node(NodeOptions options, storage::Store& store, uint64_t seed)
                                            options_.seeds, Derive(seed, "gossip"))),
       system_range_(std::make_unique<topology::SystemRange>(replicator_)),
       proposer_(std::make_unique<topology::Proposer>(
-          *system_range_, [this] { return View(); }, Derive(seed, "proposals"))),
+          *system_range_, [this] { return View(); }, options_.run_aside,
+          Derive(seed, "proposals"))),
       driver_(std::make_unique<topology::Driver>(id_, replicator_, *system_range_)),
       waiting_("for its first look at the network") {}
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -46,6 +47,10 @@ struct NodeOptions {
   uint32_t vnodes = 1024;
 
   replication::Options replication;
+
+  // Runs the planner, which may take a good part of a second, where it holds up no request. The
+  // task shares nothing with the node. By default it runs inside the call.
+  std::function<void(absl::AnyInvocable<void()>)> run_aside = [](auto task) { task(); };
 };
 
 // All of a node's state machines, wired together: gossip, founding, replication and topology.

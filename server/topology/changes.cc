@@ -40,6 +40,7 @@ struct Goal {
   v1::Layout start;  // What the planner should stay close to.
   std::vector<v1::Member> members;
   uint32_t replicas;
+  bool keeps_owners = false;  // `start` is the answer, but for its members' names and addresses.
   std::string description;
 };
 
@@ -154,11 +155,12 @@ absl::Status Replace(const View& view, const Request::Replace& names, Goal& goal
     return CheckObstacle(view, **node);
   }
 
-  // It steps into the old node's place, so that the planner leaves the others alone.
+  // It steps into the old node's place. The others are left alone, and so need not all be up.
   const uint64_t old_id = (*old)->id();
   goal.MemberWithId(old_id) = AsMember(**node);
   std::ranges::find(*goal.start.mutable_members(), old_id, &v1::Member::id)->set_id((*node)->id());
   std::ranges::replace(*goal.start.mutable_system_voters(), old_id, (*node)->id());
+  goal.keeps_owners = (*node)->zone() == (*old)->zone() && (*node)->weight() == (*old)->weight();
   goal.description = fmt::format("replace {} {}", names.old_name(), names.new_name());
   return absl::OkStatus();
 }
@@ -214,6 +216,13 @@ absl::Status SetGoal(const View& view, const Request& request, Goal& goal) {
     default:
       return absl::InvalidArgumentError("the request names no change that this version knows");
   }
+}
+
+absl::StatusOr<PlannedLayout> LayOut(const Goal& goal) {
+  if (!goal.keeps_owners) return PlanNextLayout(goal.start, goal.members, goal.replicas);
+  PlannedLayout same{.layout = goal.start};
+  same.layout.mutable_members()->Assign(goal.members.begin(), goal.members.end());
+  return same;
 }
 
 // Keys spread evenly over ranges, so one average stands for every replica.
@@ -301,7 +310,7 @@ absl::StatusOr<PlannedChange> PlanChange(const View& view, const Request& reques
   Goal goal(ring.current());
   if (absl::Status set = SetGoal(view, request, goal); !set.ok()) return set;
   for (v1::Member& member : goal.members) member.set_address(view.AddressOf(member));
-  absl::StatusOr<PlannedLayout> next = PlanNextLayout(goal.start, goal.members, goal.replicas);
+  absl::StatusOr<PlannedLayout> next = LayOut(goal);
   if (!next.ok()) return next.status();
 
   v1::Plan plan = DescribeMove(view, ring.current(), next->layout);

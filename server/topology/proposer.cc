@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "server/topology/changes.h"
-
 namespace gyre::topology {
 namespace {
 
@@ -30,8 +28,12 @@ v1::Plan Recall(const v1::ChangeRequest& request, const v1::ChangeRecord& change
 
 }  // namespace
 
-Proposer::Proposer(SystemRange& system_range, absl::AnyInvocable<View()> look, uint64_t random_seed)
-    : system_range_(system_range), look_(std::move(look)), random_(random_seed) {}
+Proposer::Proposer(SystemRange& system_range, absl::AnyInvocable<View()> look, RunAside run_aside,
+                   uint64_t random_seed)
+    : system_range_(system_range),
+      look_(std::move(look)),
+      run_aside_(std::move(run_aside)),
+      random_(random_seed) {}
 
 void Proposer::Propose(v1::ChangeRequest request, Done done) {
   if (proposals_.size() >= kMaxProposals) {
@@ -45,8 +47,14 @@ void Proposer::Propose(v1::ChangeRequest request, Done done) {
 
 void Proposer::Tick(Instant now) {
   now_ = now;
-  for (auto proposal = proposals_.begin(); proposal != proposals_.end(); ++proposal) {
-    if (proposal->retry_at && now >= *proposal->retry_at) Attempt(proposal);
+  for (auto next = proposals_.begin(); next != proposals_.end();) {
+    const auto proposal = next++;
+    if (proposal->retry_at && now >= *proposal->retry_at) {
+      Attempt(proposal);
+    } else if (proposal->planned.valid() &&
+               proposal->planned.wait_for(0s) == std::future_status::ready) {
+      OnPlanned(proposal, proposal->planned.get());
+    }
   }
 }
 
@@ -66,11 +74,18 @@ void Proposer::OnRead(Handle proposal, const SystemRange::Reading& read) {
 
   View view = look_();
   view.ring = read.ring;
-  absl::StatusOr<PlannedChange> change = PlanChange(view, request);
-  if (!change.ok()) return Fail(proposal, change.status());
-  if (request.dry_run()) return Finish(proposal, std::move(change->plan));
+  std::packaged_task<absl::StatusOr<PlannedChange>()> planning(
+      [view = std::move(view), request] { return PlanChange(view, request); });
+  proposal->read = read;
+  proposal->planned = planning.get_future();
+  run_aside_(std::move(planning));
+}
 
-  system_range_.Succeed(read, *change->ring,
+void Proposer::OnPlanned(Handle proposal, absl::StatusOr<PlannedChange> change) {
+  if (!change.ok()) return Fail(proposal, change.status());
+  if (proposal->request.dry_run()) return Finish(proposal, std::move(change->plan));
+
+  system_range_.Succeed(proposal->read, *change->ring,
                         [this, proposal, plan = change->plan](absl::Status written) mutable {
                           if (absl::IsAborted(written)) return Fail(proposal, written);
                           Confirm(proposal, std::move(plan), std::move(written));

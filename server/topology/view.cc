@@ -25,7 +25,7 @@ std::string NameIsTaken(const v1::NodeRecord& pending, std::string_view other_ad
 std::string MustReplace(const v1::Member& member, const v1::NodeRecord& pending,
                         std::string_view what) {
   return fmt::format(
-      "it has the {0} of member {1}, but not its data. If that is lost, run: gyre replace {1} {2}",
+      "it has the {0} of member {1} without its data. If that is lost, run: gyre replace {1} {2}",
       what, Printable(member.name()), Printable(pending.name()));
 }
 
