@@ -37,6 +37,14 @@ void DeposeBehindItsBack(Shop& shop) {
   ASSERT_TRUE(shop.leader.replicator().Serves(shop.range));
 }
 
+// From now on, a replica that needs this node's journal finds it trimmed.
+void ShrinkJournal(Shop& shop, Machine& machine) {
+  machine.Kill();
+  machine.store_options = {.journal_bytes = 1, .checkpoint_bytes = 1};
+  machine.Start();
+  ASSERT_TRUE(shop.cluster.Settle());
+}
+
 // ---- Rule 1 ----
 
 TEST(TakingOver, AVoterPromisesOnlyOnceItCannotForget) {
@@ -52,6 +60,22 @@ TEST(TakingOver, AVoterPromisesOnlyOnceItCannotForget) {
   shop.third.ResumeDisk();
   EXPECT_THAT(shop.Via(shop.second).Do(Get("cart")), Holds("pears"));
   EXPECT_GT(promises.count(), 0);
+}
+
+TEST(TakingOver, APromiseToAnEarlierBidDoesNotCount) {
+  Shop shop;
+  const Counter prepares(shop, Message::kPrepare);
+  const Counter promises(shop, Message::kPromise);
+  shop.third.StallDisk();
+  shop.leader.Kill();
+  ASSERT_TRUE(shop.cluster.RunUntil([&](Cluster&) { return prepares.count() >= 2; }));
+
+  // Only the first promise was in the batch that stalled.
+  shop.third.hardware.fsync = 100ms;
+  shop.third.ResumeDisk();
+  shop.cluster.RunFor(20ms);
+  ASSERT_EQ(promises.count(), 1);
+  EXPECT_EQ(shop.second.store().state(shop.range).position.ballot.node, shop.leader.id());
 }
 
 TEST(TakingOver, ACandidateAsksOnlyOnceItCannotForgetItsBallot) {
@@ -133,6 +157,29 @@ TEST(Counting, AWriteWaitsForTheDisksOfAMajority) {
   }
 }
 
+TEST(Counting, AnAcknowledgementUnderAnEarlierBallotDoesNotCount) {
+  Shop shop;
+  shop.third.StallDisk();
+  ASSERT_THAT(shop.Via(shop.leader).Do(Put("cart", "plums")), IsApplied());
+  const Ballot earlier = shop.leader.store().state(shop.range).promised;
+  shop.leader.Kill();
+  shop.leader.Start();
+  const storage::RangeState& state = shop.leader.store().state(shop.range);
+  ASSERT_TRUE(shop.cluster.RunUntil([&](Cluster&) {
+    return state.position.ballot > earlier && state.position.ballot.node == shop.leader.id();
+  }));
+
+  const Counter holdings(shop, Message::kHolding);
+  shop.second.StallDisk();
+  shop.third.hardware.fsync = 100ms;
+  shop.third.ResumeDisk();
+  shop.Via(shop.leader).Begin(Put("cart", "figs"));
+  shop.cluster.RunFor(20ms);
+  ASSERT_EQ(holdings.count(), 1);
+  EXPECT_FALSE(shop.leader.replicator().Serves(shop.range));
+  EXPECT_EQ(state.position.seq, 2);
+}
+
 TEST(Writing, ADeposedLeaderCommitsNothingAtVotersThatHavePromisedAnother) {
   Shop shop;
   // The third has promised the second, and has not yet heard that it won.
@@ -169,6 +216,18 @@ TEST(Reading, ADeposedLeaderGivesNoStaleValue) {
   Shop shop;
   DeposeBehindItsBack(shop);
   EXPECT_THAT(shop.Via(shop.leader).Do(Get("cart")), IsUnanswered());
+}
+
+TEST(Reading, VotersDoNotConfirmALeaderThatTheyHaveDeposed) {
+  Shop shop;
+  shop.leader.Freeze();
+  ASSERT_THAT(shop.Via(shop.third).Do(Put("cart", "plums")), IsApplied());
+  Client& client = shop.Via(shop.leader);
+  const Client::CallPtr read = client.Begin(Get("cart"));
+  shop.cluster.RunFor(1ms);
+  ASSERT_TRUE(shop.leader.replicator().Serves(shop.range));
+  shop.leader.Thaw();
+  EXPECT_THAT(client.Await(read), Holds("plums"));
 }
 
 TEST(Reading, ADeposedLeaderFailsNoConditionOnAStaleValue) {
@@ -211,6 +270,29 @@ TEST(Reading, ADeposedLeaderAndOneLoyalFollowerOfFiveGiveNoStaleValue) {
   EXPECT_THAT(shop.Via(shop.second).Do(Get("cart")), IsUnanswered());
 }
 
+TEST(Reading, AVoterThatHasPromisedAnotherDoesNotVouchForTheLeaderThatItForwardsTo) {
+  Shop shop;
+  shop.leader.Freeze();
+  Client& client = shop.Via(shop.third);
+  ASSERT_THAT(client.Do(Put("cart", "plums")), IsApplied());
+  shop.second.Kill();
+  shop.cluster.RunFor(10ms);
+
+  // The read gets to the old leader a round trip before the news does.
+  bool reached_deposed_leader = false;
+  shop.network.filter = [&](Machine& from, Machine&, const v1::Frame& frame) {
+    const bool deposed = &from == &shop.third && shop.leader.replicator().Serves(shop.range);
+    for (const v1::Forward& forward : frame.forwards()) {
+      reached_deposed_leader |= deposed && forward.range() == Raw(shop.range);
+    }
+    return Fate::kDeliver;
+  };
+  shop.network.weather.latency = 50ms;
+  shop.leader.Thaw();
+  EXPECT_THAT(client.Do(Get("cart")), Holds("plums"));
+  EXPECT_TRUE(reached_deposed_leader);
+}
+
 TEST(Reading, AWriteIsNotShownBeforeItIsCommitted) {
   Shop shop;
   for (Machine* machine : shop.replicas) machine->StallDisk();
@@ -247,8 +329,9 @@ TEST(CatchingUp, ADeletedKeyStaysDeletedWhenAStaleReplicaReturnsToLead) {
 }
 
 TEST(CatchingUp, AWriteThatOnlyTheOldLeaderHeldIsUndone) {
-  for (const size_t journal_bytes : {kMiB, size_t{1}}) {
-    Shop shop({.store = {.journal_bytes = journal_bytes, .checkpoint_bytes = journal_bytes}});
+  for (const bool trimmed : {false, true}) {
+    Shop shop;
+    if (trimmed) ShrinkJournal(shop, shop.leader);
     shop.cluster.Isolate(shop.leader);
     for (const char* key : {"{cart}wishes", "{cart}coupons", "{cart}notes"}) {
       shop.Via(shop.leader).Begin(Put(key, "figs"));
@@ -261,6 +344,7 @@ TEST(CatchingUp, AWriteThatOnlyTheOldLeaderHeldIsUndone) {
     shop.network.Heal();
     shop.leader.Start();
     ASSERT_TRUE(shop.cluster.Settle());
+    EXPECT_EQ(shop.leader.replicator().Report().whole_installs() > 0, trimmed);
     EXPECT_THAT(shop.Via(shop.leader).Do(Get("{cart}wishes")), IsAbsent());
     EXPECT_THAT(shop.Via(shop.leader).Do(Get("cart")), Holds("plums"));
   }
@@ -294,6 +378,21 @@ TEST(CatchingUp, ANodeThatOutstayedTheJournalGetsTheWholeRange) {
   ASSERT_TRUE(shop.cluster.Settle());
   EXPECT_GT(shop.third.replicator().Report().whole_installs(), 0);
   EXPECT_EQ(shop.third.ValueOnDisk(shop.range, "cart"), std::nullopt);
+}
+
+TEST(CatchingUp, ALeaderThatGotAWholeCopyCannotTellWhatChangedBeforeIt) {
+  Shop shop({.nodes = 5, .replicas = 5});
+  for (size_t index = 2; index < 5; ++index) ShrinkJournal(shop, *shop.replicas[index]);
+  shop.leader.Kill();
+  shop.second.Kill();
+  Fill(shop.Via(shop.third), "{cart}", 10, 10);
+
+  shop.leader.Start();
+  ASSERT_TRUE(shop.cluster.RunUntil(Leads(shop.leader, shop.range)));
+  ASSERT_GT(shop.leader.replicator().Report().whole_installs(), 0);
+  shop.second.Start();
+  ASSERT_TRUE(shop.cluster.Settle());
+  EXPECT_NE(shop.second.ValueOnDisk(shop.range, "{cart}0"), std::nullopt);
 }
 
 TEST(CatchingUp, AFollowerThatFinishesAfterTheRangeWentQuietLearnsWhatIsCommitted) {
@@ -391,6 +490,25 @@ TEST(Retrying, ARetryAfterItsReceiptWasEvictedEndsAsUnknown) {
   shop.leader.Kill();
   ASSERT_THAT(shop.Via(shop.second).Do(Put("cart", "plums")), IsApplied());
 
+  EXPECT_THAT(client.Await(increment), IsUnknown());
+  EXPECT_THAT(client.Do(Get("{cart}count")), Holds("1"));
+}
+
+TEST(Retrying, WritesThatWereNeverCommittedGiveNoMark) {
+  Shop shop({.replication = {.clients_per_range = 1}});
+  Client& client = shop.cluster.NewClient({.retries = true, .via = &shop.leader, .timeout = 2s});
+  ASSERT_THAT(client.Do(Get("cart")), Holds("pears"));
+  shop.cluster.Isolate(shop.leader);
+  for (const char* value : {"figs", "dates", "limes"}) client.Begin(Put("cart", value));
+  shop.cluster.RunFor(3s);
+  ASSERT_EQ(shop.leader.store().state(shop.range).position.seq, 4);
+
+  // The next leader uses those seqs again, so a mark of 4 would hide this eviction.
+  client.options.via = &shop.third;
+  client.LoseNextReply();
+  const Client::CallPtr increment = client.Begin(Increment("{cart}count"));
+  shop.cluster.RunFor(100ms);
+  ASSERT_THAT(shop.Via(shop.second).Do(Put("cart", "plums")), IsApplied());
   EXPECT_THAT(client.Await(increment), IsUnknown());
   EXPECT_THAT(client.Do(Get("{cart}count")), Holds("1"));
 }

@@ -12,6 +12,12 @@ namespace {
 constexpr uint64_t kUsualSeeds = 300;
 constexpr int kMostFailures = 10;
 
+storage::StoreOptions InventStoreOptions(Random& random) {
+  return {.journal_bytes = random.OneOf<size_t>({1, 500, 4 * kKiB, kMiB}),
+          .checkpoint_bytes = random.OneOf<size_t>({1, 300, 4 * kKiB, kMiB}),
+          .cache_bytes = random.OneOf<size_t>({0, 500, kMiB})};
+}
+
 Settings InventSettings(uint64_t seed, Random& random) {
   Settings settings{.nodes = random.OneOf({1, 2, 3, 3, 3, 3, 4, 4, 5, 5, 6, 7}),
                     .replicas = random.OneOf<uint32_t>({1, 2, 3, 3, 3, 3, 4, 5}),
@@ -25,9 +31,7 @@ Settings InventSettings(uint64_t seed, Random& random) {
                           .clients_per_range = random.OneOf<size_t>({1, 2, 4, 256}),
                           .part_bytes = random.OneOf<size_t>({1, 1100, 3 * kKiB, kMiB}),
                           .queue_bytes = random.OneOf<size_t>({2 * kKiB, 8 * kKiB, kMiB, kMiB})};
-  settings.store = {.journal_bytes = random.OneOf<size_t>({1, 500, 4 * kKiB, kMiB}),
-                    .checkpoint_bytes = random.OneOf<size_t>({1, 300, 4 * kKiB, kMiB}),
-                    .cache_bytes = random.OneOf<size_t>({0, 500, kMiB})};
+  settings.store = InventStoreOptions(random);
   settings.hardware = {.fsync = random.OneOf<Duration>({200us, 2ms, 10ms, 25ms}),
                        .turn = random.OneOf<Duration>({0us, 200us, 3ms})};
   settings.weather.latency = random.OneOf<Duration>({100us, 1ms, 5ms});
@@ -77,6 +81,10 @@ struct Summary {
 Summary RunSeed(uint64_t seed) {
   Random random(~seed);
   Cluster cluster(InventSettings(seed, random));
+  // Some come back from their first restart with another journal than their peers have.
+  for (Machine* machine : cluster.machines()) {
+    if (random.OneIn(3)) machine->store_options = InventStoreOptions(random);
+  }
   Load load(cluster, InventLoad(random));
   Nemesis nemesis(cluster, load);
   cluster.RunFor(random.OneOf<Duration>({2s, 4s, 7s}));

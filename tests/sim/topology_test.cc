@@ -87,6 +87,25 @@ TEST(Moving, ANodeThatDiesForGoodInTheMiddleCanBeGotRidOf) {
   }
 }
 
+TEST(Moving, JointNeitherServesNorEndsWithoutAMajorityOfTheNewReplicas) {
+  Cluster cluster({.replicas = 4});
+  Machine& joiner = AddPendingNode(cluster);
+  Machine& driver = *cluster.LeaderOf(cluster.ring().system_range());
+  Ask(driver, Join({&joiner}));
+  ASSERT_TRUE(cluster.RunUntil(Reaches(v1::Ring::JOINT)));
+
+  // That leaves two of the old three, and two of the new four.
+  Machine& founder = cluster.machine(&driver == &cluster.machine(0) ? 1 : 0);
+  joiner.Kill();
+  founder.Kill();
+  EXPECT_THAT(cluster.NewClient().Do(Put("cart", "figs")), IsUnanswered());
+  EXPECT_EQ(cluster.ring().proto().phase(), v1::Ring::JOINT);
+
+  joiner.Start();
+  founder.Start();
+  EXPECT_TRUE(cluster.Settle());
+}
+
 TEST(Moving, OfChangesThatAreAskedForAtOnceOneRunsAndTheOthersAreToldWhy) {
   Cluster cluster({.nodes = 4});
   Machine& one = AddPendingNode(cluster);
@@ -166,21 +185,22 @@ TEST(Moving, AnImpossibleChangeIsRefusedBeforeAnythingMoves) {
 }
 
 TEST(Moving, ASlowCopyUnderHeavyWritesAndATinyJournalHappensOnce) {
-  constexpr size_t kJournalBytes = kKiB;
+  // It lasts through an election, but for only a small part of the copy.
+  constexpr size_t kJournalBytes = 32 * kKiB;
   // With more replicas than nodes, every range moves.
   Cluster cluster({.replicas = 4,
                    .vnodes = 2,
                    .replication = {.part_bytes = kKiB},
-                   .store = {.journal_bytes = kJournalBytes, .checkpoint_bytes = kJournalBytes}});
+                   .store = {.journal_bytes = kJournalBytes, .checkpoint_bytes = kKiB}});
   cluster.auditor().compares_rows = false;
-  Fill(cluster.NewClient(), "item", 2000, 300);
+  Fill(cluster.NewClient(), "item", 500, 1000);
   Machine& joiner = AddPendingNode(cluster);
   joiner.hardware.fsync = 30ms;
   Load load(cluster, {.keys_per_range = 20, .pause = 2ms});
 
   ASSERT_THAT(cluster.Change(cluster.machine(0), Join({&joiner})), IsAccepted());
   ASSERT_TRUE(cluster.RunUntil(Reaches(v1::Ring::JOINT)));
-  ASSERT_GT(load.answered(), 200);
+  ASSERT_GT(load.answered(), 2000);
   ASSERT_TRUE(cluster.RunUntil(Reaches(v1::Ring::STABLE)));
   load.Stop();
   ASSERT_TRUE(cluster.Settle());

@@ -15,6 +15,16 @@ Auditor::Watch::Range Look(const Auditor::Watch& watch, RangeId range) {
   return {state.promised, state.position, state.committed, watch.node->replicator().Serves(range)};
 }
 
+// Counts for itself, since Placement::HasQuorum is under test.
+bool OnQuorum(const Ring& ring, RangeId range, const std::function<bool(NodeId)>& holds) {
+  const auto on_most_of = [&](const NodeList& nodes) {
+    return std::ranges::count_if(nodes, holds) > std::ssize(nodes) / 2;
+  };
+  const Placement& placement = ring.PlacementOf(range);
+  const bool joint = ring.proto().phase() == v1::Ring::JOINT && placement.moving();
+  return on_most_of(placement.current) && (!joint || on_most_of(placement.next));
+}
+
 // True if the key was new, or had this value already.
 template <typename Map>
 bool Agrees(Map& map, const typename Map::key_type& key, typename Map::mapped_type value) {
@@ -43,6 +53,9 @@ void Auditor::Fail(const Watch& watch, RangeId range, std::string_view what) {
 
 Auditor::Watch Auditor::OnStart(std::string name, Node& node, storage::Store& store) {
   Watch watch{std::move(name), &node, &store};
+  if (node.replicator().stored_epoch() < synced_epochs_[node.id()]) {
+    world_.Fail(watch.name + " has forgotten a ring that it followed before its last sync");
+  }
   OnTurn(watch);
   return watch;
 }
@@ -73,7 +86,16 @@ void Auditor::CheckRange(const Watch& watch, RangeId range, const Watch::Range& 
   if (now.promised < now.position.ballot) Fail(watch, range, "holds a ballot above its promise");
 
   const Ballot ballot = now.position.ballot;
-  if (now.serving && ballot.epoch != watch.ring->PlacementOf(range).since) {
+  const bool fenced = ballot.epoch < watch.ring->PlacementOf(range).since;
+  const auto promised = [&](NodeId node) { return pasts_[range].synced_promises[node] >= ballot; };
+  if (ballot.node == watch.node->id() && !fenced && !OnQuorum(*watch.ring, range, promised)) {
+    Fail(watch, range, "took over without the synced promises of a quorum");
+  }
+  const std::optional<Watch::Range>& before = watch.audited[Raw(range)];
+  if (fenced && before && before->position != now.position) {
+    Fail(watch, range, "took a write under a ballot that its ring has fenced");
+  }
+  if (fenced && now.serving) {
     Fail(watch, range, "serves under a ballot that its ring has fenced");
   }
   if (now.serving && !SyncedOnQuorum(*watch.ring, range, {ballot, now.committed})) {
@@ -117,6 +139,15 @@ void Auditor::CheckRing(const RingPtr& ring) {
 }
 
 void Auditor::CheckSuccession(const Ring& before, const Ring& after) {
+  for (size_t index = 0; index <= before.range_count(); ++index) {
+    const Placement& was = before.PlacementOf(static_cast<RangeId>(index));
+    const Placement& is = after.PlacementOf(static_cast<RangeId>(index));
+    if (!std::ranges::is_permutation(was.voters(), is.voters()) && is.since != after.epoch()) {
+      world_.Fail(fmt::format("range {} has other voters, and its ballots are not fenced: {}",
+                              index, Describe(after)));
+    }
+  }
+
   if (!after.stable()) return;
   const bool was_joint = before.proto().phase() == v1::Ring::JOINT;
   const v1::ChangeRecord& change = after.proto().change();
@@ -143,6 +174,7 @@ void Auditor::CheckSuccession(const Ring& before, const Ring& after) {
 
 void Auditor::OnSealed(Watch& watch) {
   const RingPtr& ring = watch.node->replicator().ring();
+  watch.sealed_epoch = ring == nullptr ? Epoch{} : ring->epoch();
   watch.sealed.resize(ring == nullptr ? 0 : ring->range_count() + 1);
   for (size_t range = 0; range < watch.sealed.size(); ++range) {
     watch.sealed[range] = Look(watch, static_cast<RangeId>(range));
@@ -151,6 +183,7 @@ void Auditor::OnSealed(Watch& watch) {
 
 void Auditor::OnWritten(const Watch& watch) {
   const NodeId node = watch.node->id();
+  synced_epochs_[node] = watch.sealed_epoch;
   for (size_t range = 0; range < watch.sealed.size(); ++range) {
     const Watch::Range& sealed = watch.sealed[range];
     Past& past = pasts_[static_cast<RangeId>(range)];
@@ -169,15 +202,8 @@ bool Auditor::Synced(RangeId range, NodeId node, Position position) {
   return held != under_ballot->second.end() && held->second >= position.seq;
 }
 
-// Counts for itself, since Placement::HasQuorum is under test.
 bool Auditor::SyncedOnQuorum(const Ring& ring, RangeId range, Position position) {
-  const auto on_most_of = [&](const NodeList& nodes) {
-    const auto holds = [&](NodeId node) { return Synced(range, node, position); };
-    return std::ranges::count_if(nodes, holds) > std::ssize(nodes) / 2;
-  };
-  const Placement& placement = ring.PlacementOf(range);
-  const bool joint = ring.proto().phase() == v1::Ring::JOINT && placement.moving();
-  return on_most_of(placement.current) && (!joint || on_most_of(placement.next));
+  return OnQuorum(ring, range, [&](NodeId node) { return Synced(range, node, position); });
 }
 
 // ---- Frames ----
@@ -189,6 +215,12 @@ void Auditor::OnSend(const Watch& watch, const v1::Frame& frame) {
   }
   for (const v1::Forward& forward : frame.forwards()) {
     if (forward.relayed()) world_.Count("requests relayed");
+  }
+}
+
+void Auditor::OnAccepted(const Watch& watch, const v1::Frame& frame) {
+  if (Raw(watch.node->replicator().ring()->epoch()) < frame.ring().epoch()) {
+    world_.Fail(watch.name + " took in a frame, but not the later ring that came with it");
   }
 }
 

@@ -36,6 +36,7 @@ class Auditor {
     RingPtr ring;
     std::vector<std::optional<Range>> audited;  // By range.
     std::vector<Range> sealed;                  // By range, as the batch in flight has them.
+    Epoch sealed_epoch{};
   };
 
   explicit Auditor(World& world) : world_(world) {}
@@ -43,6 +44,7 @@ class Auditor {
   Watch OnStart(std::string name, Node& node, storage::Store& store);
   void OnTurn(Watch& watch);
   void OnSend(const Watch& watch, const v1::Frame& frame);
+  void OnAccepted(const Watch& watch, const v1::Frame& frame);
   void OnSealed(Watch& watch);
   void OnWritten(const Watch& watch);
 
@@ -75,6 +77,7 @@ class Auditor {
 
   World& world_;
   std::map<Epoch, RingPtr> rings_;
+  std::map<NodeId, Epoch> synced_epochs_;
   std::map<RangeId, Past> pasts_;
 };
 

@@ -149,7 +149,7 @@ std::string Cluster::WhyUnsettled() {
 
 std::string Cluster::WhyUnsettled(Machine& machine) {
   if (ring().WasRemoved(machine.id())) return "was removed, and still runs";
-  if (machine.node().stopping()) return "is still stopping";
+  if (machine.stopping()) return "is still stopping";
   if (machine.store().synced_batch() < machine.store().latest_batch()) return "is still writing";
   if (ring().FindMember(machine.id()) == nullptr) return "";
   if (machine.replicator().stored_epoch() != ring().epoch()) return "lacks the ring";

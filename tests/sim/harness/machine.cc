@@ -32,6 +32,7 @@ void Machine::Start() {
   node_ = std::make_unique<Node>(options, *store_, world_.random().Next());
   id_ = node_->id();
   exit_.reset();
+  asked_to_stop_ = false;
   world_.Trace("{} starts as {}", name(), Describe(id_));
 
   watch_ = auditor_.OnStart(name(), *node_, *store_);
@@ -43,6 +44,7 @@ void Machine::Start() {
 
 void Machine::Stop() {
   world_.Trace("{} is asked to stop", name());
+  asked_to_stop_ = true;
   Post([](Node& node) { node.BeginStop(); });
 }
 
@@ -165,7 +167,10 @@ void Machine::Receive(Machine& from, std::unique_ptr<v1::Frame> frame) {
   Post([this, &from, frame = std::move(frame)](Node& node) {
     const NodeId sender{frame->from()};
     const replication::Replicator::Reception reception = node.replicator().OnFrame(*frame);
-    if (reception.accepted) connections_[sender] = &from;
+    if (reception.accepted) {
+      connections_[sender] = &from;
+      auditor_.OnAccepted(watch_, *frame);
+    }
     if (reception.rejection != nullptr) network_.Send(*this, from, *reception.rejection);
   });
 }

@@ -39,6 +39,7 @@ class Machine final : private Node::Outbox {
   void Start();
   // Begins a clean stop.
   void Stop();
+  bool stopping() const { return running() && (asked_to_stop_ || node_->stopping()); }
 
   // What becomes of the batch that is on its way to the disk.
   enum class Unsynced { kLost, kKept, kTorn };
@@ -53,7 +54,7 @@ class Machine final : private Node::Outbox {
   // A frozen process takes in nothing, and finds all of it waiting when it thaws.
   void Freeze();
   void Thaw();
-  bool frozen() const { return frozen_; }
+
   // A stalled disk finishes no batch, across restarts too.
   void StallDisk();
   void ResumeDisk();
@@ -113,6 +114,7 @@ class Machine final : private Node::Outbox {
   bool tick_due_ = false;
   bool turn_due_ = false;
   bool frozen_ = false;
+  bool asked_to_stop_ = false;
 
   const storage::Batch* batch_ = nullptr;  // On its way to the disk.
   bool disk_stalled_ = false;

@@ -118,7 +118,7 @@ void Nemesis::Revive(Machine& machine) {
   if (machine.exit() && !machine.exit()->clean) {
     return world_.Fail(fmt::format("{} gave up: {}", machine.name(), machine.exit()->reason));
   }
-  if (!machine.running() || !machine.node().stopping()) return machine.Start();
+  if (!machine.stopping()) return machine.Start();
   world_.After(20ms, [this, &machine] { Revive(machine); });
 }
 
