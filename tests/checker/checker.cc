@@ -18,6 +18,8 @@ constexpr size_t kPatience = 300'000;
 // How many operations an explanation lists, of each sort.
 constexpr size_t kContext = 16;
 
+constexpr uint64_t kNoRevision = std::numeric_limits<uint64_t>::max();
+
 using Index = uint32_t;  // Into the steps of a key, which are sorted by start.
 
 // Where an order of some of the steps leads.
@@ -36,9 +38,13 @@ struct Prefix {
 class Search {
  public:
   explicit Search(std::vector<Step> steps) : steps_(std::move(steps)), likeness_(steps_.size()) {
+    lowest_from_.assign(steps_.size() + 1, kNoRevision);
+    for (Index index = steps_.size(); index-- > 0;) {
+      lowest_from_[index] = std::min(lowest_from_[index + 1], RevisionOf(index));
+    }
     std::vector<Index> sorts;
     for (Index index = 0; index < steps_.size(); ++index) {
-      if (!steps_[index].unknown()) continue;
+      if (!steps_[index].unknown) continue;
       const auto like = std::ranges::find_if(
           sorts, [&](Index other) { return steps_[index].Interchangeable(steps_[other]); });
       likeness_[index] = like == sorts.end() ? sorts.emplace_back(index) : *like;
@@ -46,6 +52,8 @@ class Search {
   }
 
   absl::Status Run() {
+    stuck_at_ = FindFallingRevision();
+    if (stuck_at_) return absl::DataLossError(Explain("is not linearizable"));
     if (Enter(Prefix{})) return absl::OkStatus();
     while (!path_.empty()) {
       Fork& fork = path_.back();
@@ -84,20 +92,37 @@ class Search {
 
   const Operation& At(Index index) const { return *steps_[index].operation; }
 
-  // The open step that ends first.
-  Index Urgent(const Prefix& prefix) const {
-    return std::ranges::min(prefix.open, {}, [&](Index index) { return At(index).end; });
+  uint64_t RevisionOf(Index index) const {
+    return steps_[index].revision != 0 ? steps_[index].revision : kNoRevision;
   }
 
-  bool Hideable(Index index) const {
-    return steps_[index].blind() && At(index).result.revision == 0;
+  // The search would find this too, but would blame the write that it dares not place.
+  std::optional<Index> FindFallingRevision() const {
+    for (const Step& step : steps_) {
+      const auto began_in_time = [&](const Step& other) {
+        return other.operation->start <= step.end;
+      };
+      Index later = std::ranges::partition_point(steps_, began_in_time) - steps_.begin();
+      if (lowest_from_[later] >= step.revision) continue;
+      while (RevisionOf(later) >= step.revision) ++later;
+      return later;
+    }
+    return std::nullopt;
   }
+
+  // The open step that ends first.
+  Index Urgent(const Prefix& prefix) const {
+    return std::ranges::min(prefix.open, {}, [&](Index index) { return steps_[index].end; });
+  }
+
+  bool Hideable(Index index) const { return steps_[index].blind() && steps_[index].revision == 0; }
 
   // True if the prefix is a whole order.
   bool Enter(Prefix prefix) {
     TakeWhatIsForced(prefix);
     if (prefix.open.empty()) return true;
-    if (const Index urgent = Urgent(prefix); !stuck_at_ || At(urgent).end > At(*stuck_at_).end) {
+    if (const Index urgent = Urgent(prefix);
+        !stuck_at_ || steps_[urgent].end > steps_[*stuck_at_].end) {
       stuck_at_ = urgent;
       dead_ends_in_a_row_ = 0;
     }
@@ -115,34 +140,34 @@ class Search {
     if (std::erase_if(prefix.open, fits) > 0) prefix.wants_witness = false;
 
     int64_t deadline =
-        prefix.open.empty() ? std::numeric_limits<int64_t>::max() : At(Urgent(prefix)).end;
+        prefix.open.empty() ? std::numeric_limits<int64_t>::max() : steps_[Urgent(prefix)].end;
     while (prefix.started < steps_.size() && At(prefix.started).start <= deadline) {
       const Index index = prefix.started++;
-      if (steps_[index].unknown()) {
+      if (steps_[index].unknown) {
         const Index like = likeness_[index];
         prefix.spare.insert(std::ranges::upper_bound(prefix.spare, like), like);
       } else if (!fits(index)) {
         prefix.open.push_back(index);
-        deadline = std::min(deadline, At(index).end);
+        deadline = std::min(deadline, steps_[index].end);
       }
     }
   }
 
   std::vector<Move> MovesFrom(const Prefix& prefix) const {
     const Index urgent = Urgent(prefix);
-    // Writes that show their revisions come in that order.
-    uint64_t lowest_revision = std::numeric_limits<uint64_t>::max();
-    for (const Index index : prefix.open) {
-      const uint64_t revision = At(index).result.revision;
-      if (revision == 0 || steps_[index].read_only()) continue;
-      lowest_revision = std::min(lowest_revision, revision);
-    }
+    // No move may leave behind a revision that is still to be shown.
+    uint64_t lowest = lowest_from_[prefix.started];
+    for (const Index index : prefix.open) lowest = std::min(lowest, RevisionOf(index));
+    const auto keeps_revisions = [&](const KeyState& state) {
+      return state.revision < lowest || (state.revision == lowest && state.exact);
+    };
 
     std::vector<Move> moves;
     const auto consider = [&](Index index) {
       if (prefix.wants_witness && steps_[index].blind()) return;
       const std::optional<KeyState> state = steps_[index].Apply(prefix.state);
-      if (state && state->revision <= lowest_revision) moves.push_back({index, *state});
+      if (state && keeps_revisions(*state) && !HasMoreUrgentTwin(prefix, index))
+        moves.push_back({index, *state});
     };
     for (size_t i = 0; i < prefix.spare.size(); ++i) {
       if (i == 0 || prefix.spare[i] != prefix.spare[i - 1]) consider(prefix.spare[i]);
@@ -161,12 +186,20 @@ class Search {
     return moves;
   }
 
+  bool HasMoreUrgentTwin(const Prefix& prefix, Index index) const {
+    const Step& step = steps_[index];
+    return !step.blind() && std::ranges::any_of(prefix.open, [&](Index other) {
+      return std::pair(steps_[other].end, other) < std::pair(step.end, index) &&
+             step.Interchangeable(steps_[other]);
+    });
+  }
+
   Prefix After(Prefix prefix, const Move& move) const {
     const Step& step = steps_[move.step];
-    prefix.wants_witness = step.unknown() || (Hideable(move.step) && move.step != Urgent(prefix));
+    prefix.wants_witness = step.unknown || (Hideable(move.step) && move.step != Urgent(prefix));
     prefix.state = move.state;
     if (step.blind() && !move.hidden) prefix.covered = prefix.started;
-    std::vector<Index>& from = step.unknown() ? prefix.spare : prefix.open;
+    std::vector<Index>& from = step.unknown ? prefix.spare : prefix.open;
     from.erase(std::ranges::find(from, move.step));
     return prefix;
   }
@@ -197,7 +230,8 @@ class Search {
         fmt::format("key \"{}\" {} at\n  {}\n", Printable(stuck.key), verdict, Describe(stuck));
     const auto list = [&](std::string_view title, auto belongs) {
       std::vector<Index> chosen;
-      for (Index index = 0; index < steps_.size() && At(index).start <= stuck.end; ++index) {
+      for (Index index = 0; index < steps_.size() && At(index).start <= steps_[*stuck_at_].end;
+           ++index) {
         if (index != *stuck_at_ && belongs(steps_[index])) chosen.push_back(index);
       }
       if (chosen.empty()) return;
@@ -208,14 +242,15 @@ class Search {
       }
     };
     const auto ended_before = [&](const Step& step) { return step.operation->end < stuck.start; };
-    list("Before it", [&](const Step& step) { return !step.unknown() && ended_before(step); });
-    list("During it", [&](const Step& step) { return !step.unknown() && !ended_before(step); });
-    list("Unknown", [](const Step& step) { return step.unknown(); });
+    list("Before it", [&](const Step& step) { return !step.unknown && ended_before(step); });
+    list("During it", [&](const Step& step) { return !step.unknown && !ended_before(step); });
+    list("Unknown", [](const Step& step) { return step.unknown; });
     return text;
   }
 
   const std::vector<Step> steps_;
-  std::vector<Index> likeness_;  // For an unknown step, the first one that is like it.
+  std::vector<Index> likeness_;        // For an unknown step, the first one that is like it.
+  std::vector<uint64_t> lowest_from_;  // The lowest revision that the steps from there on show.
   std::vector<Fork> path_;
   std::map<Situation, std::vector<Freedom>> failures_;
   std::optional<Index> stuck_at_;  // The latest answer that any order got as far as.
@@ -239,7 +274,9 @@ absl::Status CheckLinearizable(const History& history) {
   }
   for (auto& [key, operations] : by_key) {
     std::ranges::stable_sort(operations, {}, &Operation::start);
-    if (absl::Status status = Search(MakeSteps(operations)).Run(); !status.ok()) return status;
+    std::vector<Step> steps = MakeSteps(operations);
+    Deduce(steps);
+    if (absl::Status status = Search(std::move(steps)).Run(); !status.ok()) return status;
   }
   return absl::OkStatus();
 }

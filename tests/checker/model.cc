@@ -1,5 +1,7 @@
 #include "tests/checker/model.h"
 
+#include <algorithm>
+#include <map>
 #include <string_view>
 #include <tuple>
 #include <unordered_map>
@@ -63,40 +65,37 @@ bool FoundValue(const Operation& operation) {
 }  // namespace
 
 bool Step::read_only() const {
-  return !unknown() && (operation->kind == Kind::kGet || operation->result.code != Code::kOk);
+  return !unknown && (operation->kind == Kind::kGet || code != Code::kOk);
 }
 
 bool Step::blind() const {
   if (operation->if_absent || operation->if_revision || read_only()) return false;
-  return operation->kind == Kind::kPut || (operation->kind == Kind::kDelete && unknown());
+  return operation->kind == Kind::kPut || (operation->kind == Kind::kDelete && unknown);
 }
 
 bool Step::Interchangeable(const Step& other) const {
   const auto effect = [](const Step& step) {
     const Operation& op = *step.operation;
-    return std::tie(op.kind, step.content, op.amount, op.if_absent, op.if_revision);
+    return std::tie(op.kind, step.content, op.amount, op.if_absent, op.if_revision, step.unknown,
+                    step.code, step.revision, op.result.number);
   };
-  return unknown() && other.unknown() && effect(*this) == effect(other);
+  return effect(*this) == effect(other);
 }
 
 std::optional<KeyState> Step::Apply(KeyState state) const {
-  const Result& result = operation->result;
-  const uint64_t shown = unknown() ? 0 : result.revision;
-  const Code expected = unknown() ? Code::kOk : result.code;
-
-  if (expected == Code::kConditionFailed) {
-    if (shown != 0 && !Observe(shown, state)) return std::nullopt;
+  if (code == Code::kConditionFailed) {
+    if (revision != 0 && !Observe(revision, state)) return std::nullopt;
     return ConditionMayFail(*operation, state) ? std::optional(state) : std::nullopt;
   }
   if (!ConditionMayHold(*operation, state)) return std::nullopt;
-  if (Evaluate(*this, state.content) != expected && !blind()) return std::nullopt;
+  if (Evaluate(*this, state.content) != code && !blind()) return std::nullopt;
   if (!read_only()) state.exact = false;
-  if (unknown()) return state;
+  if (unknown) return state;
 
   if (FoundValue(*operation) && state.content != content) return std::nullopt;
-  const bool summed = operation->kind == Kind::kIncrement && expected == Code::kOk;
-  if (summed && state.content.number != result.number) return std::nullopt;
-  if (shown != 0 && !Observe(shown, state)) return std::nullopt;
+  const bool summed = operation->kind == Kind::kIncrement && code == Code::kOk;
+  if (summed && state.content.number != operation->result.number) return std::nullopt;
+  if (revision != 0 && !Observe(revision, state)) return std::nullopt;
   return state;
 }
 
@@ -119,11 +118,35 @@ std::vector<Step> MakeSteps(std::span<const Operation* const> operations) {
   std::vector<Step> steps;
   steps.reserve(operations.size());
   for (const Operation* operation : operations) {
-    Step& step = steps.emplace_back(Step{operation});
+    const bool unknown = operation->outcome == Outcome::kUnknown;
+    Step& step = steps.emplace_back(Step{.operation = operation,
+                                         .unknown = unknown,
+                                         .code = unknown ? Code::kOk : operation->result.code,
+                                         .revision = unknown ? 0 : operation->result.revision,
+                                         .end = operation->end});
     if (operation->kind == Kind::kPut) step.content = content_of(operation->value);
     if (FoundValue(*operation)) step.content = content_of(operation->result.value);
   }
   return steps;
+}
+
+void Deduce(std::span<Step> steps) {
+  std::map<Content, Step*> writers;  // Null where there are several.
+  for (Step& step : steps) {
+    if (step.operation->kind != Kind::kPut || step.read_only()) continue;
+    const auto [writer, is_first] = writers.emplace(step.content, &step);
+    if (!is_first) writer->second = nullptr;
+  }
+  for (const Step& read : steps) {
+    // An increment may have made an integer.
+    if (!FoundValue(*read.operation) || read.unknown || read.content.form != Form::kText) continue;
+    Step* put = writers[read.content];
+    if (put == nullptr || put->operation->outcome != Outcome::kUnknown) continue;
+    const int64_t end = std::max(put->operation->start, read.end);
+    put->end = put->unknown ? end : std::min(put->end, end);
+    put->unknown = false;
+    if (put->revision == 0) put->revision = read.revision;
+  }
 }
 
 }  // namespace gyre::checker

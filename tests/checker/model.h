@@ -35,12 +35,17 @@ struct Step {
   const Operation* operation;
   Content content;  // What it puts or gets.
 
-  bool unknown() const { return operation->outcome == Outcome::kUnknown; }
+  // As the operation has them, or as Deduce finds them.
+  bool unknown;
+  Code code;
+  uint64_t revision;
+  int64_t end;
+
   // Whether its answer says that it changed nothing.
   bool read_only() const;
   // Whether it fits any state, and leaves no trace of it.
   bool blind() const;
-  // Whether both are unknown, and would do the same.
+  // Whether both differ only in their times.
   bool Interchangeable(const Step& other) const;
 
   // The state after it, or nothing if it cannot happen here. An unknown step takes effect.
@@ -49,5 +54,8 @@ struct Step {
 
 // For the operations of one key.
 std::vector<Step> MakeSteps(std::span<const Operation* const> operations);
+
+// A value that was read, and put only once, tells that the put applied, by when, and its revision.
+void Deduce(std::span<Step> steps);
 
 }  // namespace gyre::checker

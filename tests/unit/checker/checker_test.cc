@@ -135,6 +135,7 @@ struct Shape {
   int unknown_one_in;
   int values;  // How many different ones are put.
   bool revisions;
+  bool texts = false;  // Whether the values put are no integers.
 };
 
 // A history of a store that is correct, by running the operations on a map.
@@ -164,12 +165,13 @@ class Generator {
   int Below(int bound) { return static_cast<int>(random_() % bound); }
 
   Operation Invent(int instant) {
-    Operation operation{.kind = static_cast<Kind>(Below(4)),
-                        .key = std::to_string(Below(shape_.keys)),
-                        .value = std::to_string(1000L * Below(shape_.values)),
-                        .amount = 1,
-                        .start = instant - Below(shape_.overlap),
-                        .end = instant + Below(shape_.overlap)};
+    Operation operation{
+        .kind = static_cast<Kind>(Below(4)),
+        .key = std::to_string(Below(shape_.keys)),
+        .value = std::to_string(1000L * Below(shape_.values)) + (shape_.texts ? "th" : ""),
+        .amount = 1,
+        .start = instant - Below(shape_.overlap),
+        .end = instant + Below(shape_.overlap)};
     if (operation.kind == Kind::kGet) return operation;
     const int condition = Below(8);
     operation.if_absent = condition == 0;
@@ -188,6 +190,8 @@ class Generator {
       result.code = Code::kConditionFailed;
     } else if (operation.kind == Kind::kPut) {
       row = {operation.value, static_cast<uint64_t>(instant)};
+    } else if (operation.kind == Kind::kIncrement && !absent && !ParseInteger(row.value)) {
+      result.code = Code::kNotAnInteger;
     } else if (operation.kind == Kind::kIncrement) {
       result.number = ParseInteger(row.value).value_or(0) + operation.amount;
       row = {std::to_string(result.number), static_cast<uint64_t>(instant)};
@@ -211,7 +215,7 @@ bool SomeOrderFits(const std::vector<Step>& steps, const KeyState& state) {
   if (std::ranges::all_of(steps, &Step::unknown)) return true;
   for (size_t next = 0; next < steps.size(); ++next) {
     const auto must_come_first = [&](const Step& other) {
-      return !other.unknown() && other.operation->end < steps[next].operation->start;
+      return !other.unknown && other.operation->end < steps[next].operation->start;
     };
     const std::optional<KeyState> after = steps[next].Apply(state);
     if (!after || std::ranges::any_of(steps, must_come_first)) continue;
@@ -226,7 +230,8 @@ TEST(Checker, AgreesWithTryingEveryOrder) {
   std::mt19937_64 random(1);
   int refuted = 0;
   for (int seed = 0; seed < 20'000; ++seed) {
-    History history = Generator(seed, {8, 1, 2 + seed % 4, 5, 4, seed % 3 == 0}).Generate();
+    History history =
+        Generator(seed, {8, 1, 2 + seed % 4, 5, 4, seed % 3 == 0, seed % 5 < 2}).Generate();
     ASSERT_TRUE(Accepted(history)) << "seed " << seed;
 
     Operation& one = history[random() % history.size()];
@@ -244,6 +249,14 @@ TEST(Checker, AgreesWithTryingEveryOrder) {
     refuted += fits ? 0 : 1;
   }
   EXPECT_GT(refuted, 2000);
+}
+
+TEST(Checker, CopesWithABacklogOnOneKeyThatEndsPartlyUnknown) {
+  for (int seed = 0; seed < 30; ++seed) {
+    History history =
+        Generator(seed, {300, 1, 25, 3, 1'000'000'000, true, /*texts=*/true}).Generate();
+    ASSERT_EQ(CheckLinearizable(history), absl::OkStatus()) << "seed " << seed;
+  }
 }
 
 TEST(Checker, FindsOneStaleReadInALongHistoryWithUnknowns) {
