@@ -37,6 +37,15 @@ void DeposeBehindItsBack(Shop& shop) {
   ASSERT_TRUE(shop.leader.replicator().Serves(shop.range));
 }
 
+// The same, but the third can still reach it, and the successor is gone before it can speak up.
+void DeposeAndLoseTheSuccessor(Shop& shop) {
+  shop.leader.Freeze();
+  ASSERT_TRUE(shop.cluster.RunUntil(Leads(shop.second, shop.range)));
+  ASSERT_THAT(shop.Via(shop.second).Do(Put("cart", "plums")), IsApplied());
+  shop.second.Kill();
+  shop.cluster.RunFor(10ms);
+}
+
 // From now on, a replica that needs this node's journal finds it trimmed.
 void ShrinkJournal(Shop& shop, Machine& machine) {
   machine.Kill();
@@ -66,8 +75,14 @@ TEST(TakingOver, APromiseToAnEarlierBidDoesNotCount) {
   Shop shop;
   const Counter prepares(shop, Message::kPrepare);
   const Counter promises(shop, Message::kPromise);
-  shop.third.StallDisk();
   shop.leader.Kill();
+  const storage::RangeState& state = shop.third.store().state(shop.range);
+  ASSERT_TRUE(
+      shop.cluster.RunUntil([&](Cluster&) { return state.promised.node == shop.second.id(); }));
+  const storage::BatchNumber batch = shop.third.store().latest_batch();
+  ASSERT_TRUE(shop.cluster.RunUntil(
+      [&](Cluster&) { return shop.third.store().synced_batch() == batch - 1; }));
+  shop.third.StallDisk();
   ASSERT_TRUE(shop.cluster.RunUntil([&](Cluster&) { return prepares.count() >= 2; }));
 
   // Only the first promise was in the batch that stalled.
@@ -220,8 +235,7 @@ TEST(Reading, ADeposedLeaderGivesNoStaleValue) {
 
 TEST(Reading, VotersDoNotConfirmALeaderThatTheyHaveDeposed) {
   Shop shop;
-  shop.leader.Freeze();
-  ASSERT_THAT(shop.Via(shop.third).Do(Put("cart", "plums")), IsApplied());
+  DeposeAndLoseTheSuccessor(shop);
   Client& client = shop.Via(shop.leader);
   const Client::CallPtr read = client.Begin(Get("cart"));
   shop.cluster.RunFor(1ms);
@@ -272,11 +286,7 @@ TEST(Reading, ADeposedLeaderAndOneLoyalFollowerOfFiveGiveNoStaleValue) {
 
 TEST(Reading, AVoterThatHasPromisedAnotherDoesNotVouchForTheLeaderThatItForwardsTo) {
   Shop shop;
-  shop.leader.Freeze();
-  Client& client = shop.Via(shop.third);
-  ASSERT_THAT(client.Do(Put("cart", "plums")), IsApplied());
-  shop.second.Kill();
-  shop.cluster.RunFor(10ms);
+  DeposeAndLoseTheSuccessor(shop);
 
   // The read gets to the old leader a round trip before the news does.
   bool reached_deposed_leader = false;
@@ -289,7 +299,7 @@ TEST(Reading, AVoterThatHasPromisedAnotherDoesNotVouchForTheLeaderThatItForwards
   };
   shop.network.weather.latency = 50ms;
   shop.leader.Thaw();
-  EXPECT_THAT(client.Do(Get("cart")), Holds("plums"));
+  EXPECT_THAT(shop.Via(shop.third).Do(Get("cart")), Holds("plums"));
   EXPECT_TRUE(reached_deposed_leader);
 }
 
@@ -348,6 +358,23 @@ TEST(CatchingUp, AWriteThatOnlyTheOldLeaderHeldIsUndone) {
     EXPECT_THAT(shop.Via(shop.leader).Do(Get("{cart}wishes")), IsAbsent());
     EXPECT_THAT(shop.Via(shop.leader).Do(Get("cart")), Holds("plums"));
   }
+}
+
+TEST(CatchingUp, TheSameSeqUnderAnotherBallotIsAnotherState) {
+  Shop shop;
+  shop.cluster.Isolate(shop.leader);
+  shop.Via(shop.leader).Begin(Put("cart", "figs"));
+  shop.cluster.RunFor(10ms);
+  shop.leader.Kill();
+  ASSERT_THAT(shop.Via(shop.second).Do(Put("cart", "plums")), IsApplied());
+
+  shop.second.Kill();
+  shop.network.Heal();
+  shop.leader.Start();
+  ASSERT_EQ(shop.leader.store().state(shop.range).position.seq,
+            shop.third.store().state(shop.range).position.seq);
+  ASSERT_TRUE(shop.cluster.RunUntil(Leads(shop.leader, shop.range)));
+  EXPECT_THAT(shop.Via(shop.leader).Do(Get("cart")), Holds("plums"));
 }
 
 TEST(CatchingUp, AReturningNodeGetsTheChangedKeysAloneAndLeadsAgain) {
