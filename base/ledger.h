@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <vector>
+
+#include <absl/container/inlined_vector.h>
 
 #include "base/check.h"
 
@@ -30,7 +31,7 @@ class Ledger {
   void RaiseMark(uint64_t committed) { mark_ = std::max(mark_, committed); }
 
  private:
-  std::vector<uint64_t> awaited_;  // Ascending.
+  absl::InlinedVector<uint64_t, 3> awaited_;  // Ascending.
   uint64_t last_number_ = 0;
   uint64_t mark_ = 0;
 };

@@ -20,8 +20,6 @@ constexpr size_t kCheckpointSlices = 64;
 // Larger messages give their memory back instead of keeping it for the next batch.
 constexpr size_t kLargestKeptStep = 4 * kKiB;
 constexpr size_t kLargestKeptRow = 256 * kKiB;
-// Roughly what a key or a result takes in memory, beside its bytes.
-constexpr size_t kItemOverhead = 64;
 
 constexpr int64_t kLastRange = std::numeric_limits<std::underlying_type_t<RangeId>>::max();
 
@@ -117,71 +115,94 @@ void Journal::NoteGeneration(Generation generation) {
   last_generation_ = std::max(last_generation_, Raw(generation));
 }
 
+// For the rarer changes, which replace what the open step may say already.
+template <typename Change>
+void Journal::Amend(Range& range, Change change) {
+  Touch(range);
+  AppendPiece(range);
+  disk::Step step;
+  GYRE_CHECK(step.ParseFromString(*range.step));
+  change(step);
+  open_bytes_ -= range.step->size();
+  GYRE_CHECK(step.SerializeToString(range.step));
+  open_bytes_ += range.step->size();
+}
+
 void Journal::SetPromised(Range& range, Ballot ballot) {
-  Encode(ballot, Touch(range).mutable_promised());
+  Amend(range, [&](disk::Step& step) { Encode(ballot, step.mutable_promised()); });
   range.state.promised = ballot;
 }
 
 void Journal::SetPosition(Range& range, Position position) {
-  disk::Step& step = Touch(range);
-  const Position& before = range.state.position;
-  if (position.ballot != before.ballot) Encode(position.ballot, step.mutable_ballot());
-  if (position.seq != before.seq) step.set_linked(true);
+  Amend(range, [&](disk::Step& step) { Encode(position.ballot, step.mutable_ballot()); });
+  if (position.seq != range.state.position.seq) range.linked = true;
   range.state.position = position;
   range.moved = true;
 }
 
 void Journal::SetGeneration(Range& range, Generation generation) {
-  Touch(range).set_generation(Raw(generation));
+  Amend(range, [&](disk::Step& step) { step.set_generation(Raw(generation)); });
   range.generation = generation;
 }
 
 void Journal::SetReceipts(Range& range, Receipts receipts) {
-  disk::Step& step = Touch(range);
-  *step.mutable_receipts() = receipts.Encode();
-  step.clear_entries();
-  open_bytes_ += step.receipts().ByteSizeLong();
+  Amend(range, [&](disk::Step& step) {
+    *step.mutable_receipts() = receipts.Encode();
+    step.clear_entries();
+  });
   range.state.receipts = std::move(receipts);
 }
 
-void Journal::ApplyToReceipts(Range& range, const v1::Entry& entry) {
-  if (!entry.has_receipt() && entry.evicted() == 0) return;
-  v1::Entry& recorded = *Touch(range).add_entries();
-  recorded.set_evicted(entry.evicted());
-  if (entry.has_receipt()) *recorded.mutable_receipt() = entry.receipt();
-  for (const v1::Result& result : entry.receipt().results()) {
-    open_bytes_ += result.value().size() + kItemOverhead;
+void Journal::AddKeys(Range& range, const Rows& rows, Seq seq) {
+  Touch(range);
+  for (const v1::Row& row : rows) {
+    piece_.add_keys(row.key());
+    piece_.add_key_seqs(seq);
+    range.linked = true;
   }
-  range.state.receipts.Apply(entry);
+  AppendPiece(range);
 }
 
-void Journal::AddKey(Range& range, std::string_view key, Seq seq) {
-  disk::Step& step = Touch(range);
-  step.mutable_keys()->append(key);
-  step.add_key_sizes(key.size());
-  step.add_key_seqs(seq);
-  step.set_linked(true);
-  open_bytes_ += key.size() + kItemOverhead;
+void Journal::Apply(Range& range, const v1::Entry& entry) {
+  v1::Entry& recorded = *piece_.add_entries();
+  recorded.set_evicted(entry.evicted());
+  if (entry.has_receipt()) *recorded.mutable_receipt() = entry.receipt();
+  AddKeys(range, entry.rows(), entry.seq());
+
+  range.state.receipts.Apply(entry);
+  range.state.position.seq = entry.seq();
+  range.linked = range.moved = true;
 }
 
 void Journal::CutChain(Range& range) {
-  disk::Step& step = Touch(range);
-  step.clear_keys();
-  step.clear_key_sizes();
-  step.clear_key_seqs();
-  step.set_start_seq(range.state.position.seq);
-  step.set_previous_row(0);
-  step.set_linked(true);
+  Amend(range, [&](disk::Step& step) {
+    step.clear_keys();
+    step.clear_key_seqs();
+    step.set_start_seq(range.state.position.seq);
+    step.set_previous_row(0);
+  });
+  range.linked = true;
 }
 
-disk::Step& Journal::Touch(Range& range) {
-  if (range.step != nullptr) return *range.step;
-  if (steps_.size() == touched_.size()) steps_.emplace_back();
-  range.step = &steps_[touched_.size()];
+// Opens the range's step if need be. AppendPiece must follow.
+void Journal::Touch(Range& range) {
+  if (range.step != nullptr) return;
   touched_.push_back(&range);
-  range.step->set_start_seq(range.state.position.seq);
-  range.step->set_previous_row(range.last_row);
-  return *range.step;
+  row_.add_ranges(Raw(range.id));
+  range.step = row_.add_steps();
+  piece_.set_start_seq(range.state.position.seq);
+  piece_.set_previous_row(range.last_row);
+}
+
+// Serialized messages merge when they are joined. So a write costs one small append, where a
+// message for each range would be many allocations, all cold by the time of the next write.
+void Journal::AppendPiece(Range& range) {
+  const size_t before = range.step->size();
+  GYRE_CHECK(piece_.AppendToString(range.step));
+  const size_t added = range.step->size() - before;
+  open_bytes_ += added;
+  piece_.Clear();
+  if (added > kLargestKeptStep) Release(piece_);
 }
 
 void Journal::MarkUnsaved(Range& range) {
@@ -192,22 +213,16 @@ void Journal::Seal(Batch& batch, std::vector<Store::Durable>& moved) {
   batch.number = ++last_row_;
   bool has_large_step = false;
   for (Range* range : touched_) {
-    disk::Step& step = *std::exchange(range->step, nullptr);
     const Position position = range->state.position;
-    step.set_seq(position.seq);
-    step.set_committed(range->state.committed);
-    if (step.linked()) range->last_row = batch.number;
+    piece_.set_seq(position.seq);
+    piece_.set_committed(range->state.committed);
+    piece_.set_linked(range->linked);
+    AppendPiece(*range);
+    if (std::exchange(range->step, nullptr)->size() > kLargestKeptStep) has_large_step = true;
+
+    if (std::exchange(range->linked, false)) range->last_row = batch.number;
     if (std::exchange(range->moved, false)) moved.push_back({range->id, position});
     MarkUnsaved(*range);
-
-    row_.add_ranges(Raw(range->id));
-    std::string& bytes = *row_.add_steps();
-    GYRE_CHECK(step.SerializeToString(&bytes));
-    step.Clear();
-    if (bytes.size() > kLargestKeptStep) {
-      Release(step);
-      has_large_step = true;
-    }
   }
   touched_.clear();
   open_bytes_ = 0;

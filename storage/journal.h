@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,9 +26,10 @@ class Journal {
     Generation generation = kNoGeneration;
     BatchNumber last_row = 0;  // Where its chain of steps begins, but for the open one.
 
-    disk::Step* step = nullptr;  // In the open batch.
-    bool moved = false;          // By that step.
-    bool unsaved = false;        // It has steps that its saved state lacks.
+    std::string* step = nullptr;  // In the open batch, serialized.
+    bool linked = false;          // That step is.
+    bool moved = false;           // By that step.
+    bool unsaved = false;         // It has steps that its saved state lacks.
   };
 
   Journal(const Engine& engine, const StoreOptions& options) : engine_(engine), options_(options) {}
@@ -51,8 +51,9 @@ class Journal {
   void SetPosition(Range& range, Position position);
   void SetGeneration(Range& range, Generation generation);
   void SetReceipts(Range& range, Receipts receipts);
-  void ApplyToReceipts(Range& range, const v1::Entry& entry);
-  void AddKey(Range& range, std::string_view key, Seq seq);
+  void AddKeys(Range& range, const Rows& rows, Seq seq);
+  // Moves the seq, applies the receipt and adds the keys.
+  void Apply(Range& range, const v1::Entry& entry);
   // Disowns the keys journaled so far, which makes the range's present seq its floor.
   void CutChain(Range& range);
 
@@ -71,7 +72,10 @@ class Journal {
  private:
   absl::Status Replay(BatchNumber number, const std::string& bytes,
                       const std::vector<BatchNumber>& saved_at);
-  disk::Step& Touch(Range& range);
+  void Touch(Range& range);
+  void AppendPiece(Range& range);
+  template <typename Change>
+  void Amend(Range& range, Change change);
   void MarkUnsaved(Range& range);
   void AdvanceCheckpoint(Batch& batch);
   size_t Save(Range& range, Batch& batch);
@@ -82,10 +86,10 @@ class Journal {
   std::vector<std::unique_ptr<Range>> ranges_;  // By id. Null until asked for.
   uint64_t last_generation_ = 0;
 
-  std::vector<Range*> touched_;   // By the open batch.
-  std::deque<disk::Step> steps_;  // Theirs, and spare ones, which keep their allocations.
+  std::vector<Range*> touched_;  // By the open batch.
+  disk::JournalRow row_;         // Their steps.
   size_t open_bytes_ = 0;
-  disk::JournalRow row_;  // Kept for its allocations too.
+  disk::Step piece_;  // The next addition to a step. Kept for its allocations.
   BatchNumber last_row_ = 0;
   const Batch* in_flight_ = nullptr;
 

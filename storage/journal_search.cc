@@ -25,7 +25,8 @@ class ChainSearch final : public JournalSearch {
       const Journal::Range& range = journal.range(query.range);
       if (range.state.position.seq <= query.after) continue;
       if (range.step != nullptr) {
-        Visit(index, *range.step);
+        GYRE_CHECK(step_.ParseFromString(*range.step));
+        Visit(index, step_);
       } else {
         next_.emplace(range.last_row, index);
       }
@@ -76,11 +77,8 @@ class ChainSearch final : public JournalSearch {
 
   void Visit(size_t index, const disk::Step& step) {
     Walk& walk = walks_[index];
-    std::string_view keys = step.keys();
-    for (int i = 0; i < step.key_sizes_size(); ++i) {
-      const std::string_view key = keys.substr(0, step.key_sizes(i));
-      keys.remove_prefix(key.size());
-      if (step.key_seqs(i) > walk.query.after) walk.keys.emplace(key);
+    for (int i = 0; i < step.keys_size(); ++i) {
+      if (step.key_seqs(i) > walk.query.after) walk.keys.insert(step.keys(i));
     }
     // Seqs can go down at an install, so older steps may hold higher ones. They are superseded.
     if (step.start_seq() > walk.query.after) next_.emplace(step.previous_row(), index);

@@ -5,15 +5,6 @@
 #include "base/check.h"
 
 namespace gyre::storage {
-namespace {
-
-// The index of the first receipt with this number or a higher one.
-int LowerBound(const google::protobuf::RepeatedPtrField<v1::Receipt>& receipts, uint64_t number) {
-  const auto below = [number](const v1::Receipt& receipt) { return receipt.number() < number; };
-  return std::partition_point(receipts.begin(), receipts.end(), below) - receipts.begin();
-}
-
-}  // namespace
 
 Receipts::Receipts(const v1::Receipts& encoded) : forgotten_(encoded.forgotten()) {
   for (const v1::Receipt& receipt : encoded.receipts()) Keep(receipt, /*drop_below=*/0);
@@ -21,7 +12,16 @@ Receipts::Receipts(const v1::Receipts& encoded) : forgotten_(encoded.forgotten()
 
 v1::Receipts Receipts::Encode() const {
   v1::Receipts encoded;
-  for (const Client& client : clients_) encoded.mutable_receipts()->MergeFrom(client.receipts);
+  for (const Client& client : clients_) {
+    for (const Receipt& kept : client.receipts) {
+      v1::Receipt& receipt = *encoded.add_receipts();
+      receipt.set_client(client.id);
+      receipt.set_number(kept.number);
+      receipt.set_lowest_awaited(kept.lowest_awaited);
+      receipt.set_seq(kept.seq);
+      receipt.set_results(kept.results);
+    }
+  }
   encoded.set_forgotten(forgotten_);
   return encoded;
 }
@@ -31,12 +31,11 @@ void Receipts::Apply(const v1::Entry& entry) {
   if (entry.has_receipt()) Keep(entry.receipt(), entry.receipt().lowest_awaited());
 }
 
-const v1::Receipt* Receipts::Find(uint64_t client, uint64_t number) const {
+const Receipts::Receipt* Receipts::Find(uint64_t client, uint64_t number) const {
   const Client* found = FindClient(client);
   if (found == nullptr) return nullptr;
-  const int index = LowerBound(found->receipts, number);
-  if (index == found->receipts.size() || found->receipts[index].number() != number) return nullptr;
-  return &found->receipts[index];
+  const auto kept = std::ranges::lower_bound(found->receipts, number, {}, &Receipt::number);
+  return kept != found->receipts.end() && kept->number == number ? &*kept : nullptr;
 }
 
 uint64_t Receipts::LowestAwaited(uint64_t client) const {
@@ -68,30 +67,24 @@ void Receipts::Keep(const v1::Receipt& receipt, uint64_t drop_below) {
   }
   auto& kept = client->receipts;
 
-  const int dropped = LowerBound(kept, drop_below);
-  if (dropped > 0) {
-    // RemoveLast keeps the object for the next Add, so a steady client costs no allocation.
-    kept.DeleteSubrange(0, dropped - 1);
-    std::rotate(kept.pointer_begin(), kept.pointer_begin() + 1, kept.pointer_end());
-    kept.RemoveLast();
-  }
+  const size_t count_before = kept.size();
+  kept.erase(kept.begin(), std::ranges::lower_bound(kept, drop_below, {}, &Receipt::number));
 
-  const int index = LowerBound(kept, receipt.number());
-  const bool replaces = index < kept.size() && kept[index].number() == receipt.number();
-  if (!replaces) {
-    kept.Add();
-    std::rotate(kept.pointer_begin() + index, kept.pointer_end() - 1, kept.pointer_end());
-  }
-  kept[index] = receipt;
+  auto place = std::ranges::lower_bound(kept, receipt.number(), {}, &Receipt::number);
+  if (place == kept.end() || place->number != receipt.number()) place = kept.emplace(place);
+  place->number = receipt.number();
+  place->lowest_awaited = receipt.lowest_awaited();
+  place->seq = receipt.seq();
+  place->results = receipt.results();
 
   // The summaries depend only on what is kept, so that they survive encoding.
-  const auto summarize = [&client](const v1::Receipt& each) {
-    client->lowest_awaited = std::max(client->lowest_awaited, each.lowest_awaited());
-    client->latest_seq = std::max(client->latest_seq, each.seq());
+  const auto summarize = [&client](const Receipt& each) {
+    client->lowest_awaited = std::max(client->lowest_awaited, each.lowest_awaited);
+    client->latest_seq = std::max(client->latest_seq, each.seq);
   };
-  if (dropped == 0 && !replaces) return summarize(receipt);
+  if (kept.size() > count_before) return summarize(*place);
   client->lowest_awaited = client->latest_seq = 0;
-  for (const v1::Receipt& each : kept) summarize(each);
+  for (const Receipt& each : kept) summarize(each);
 }
 
 }  // namespace gyre::storage

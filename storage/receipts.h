@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <string>
+
+#include <absl/container/inlined_vector.h>
 
 #include "gyre/v1/range.pb.h"
 #include "storage/position.h"
@@ -12,6 +14,13 @@ namespace gyre::storage {
 // part of its replicated state: the same entries leave the same receipts on every replica.
 class Receipts {
  public:
+  struct Receipt {
+    uint64_t number = 0;
+    uint64_t lowest_awaited = 0;
+    Seq seq = 0;
+    std::string results;
+  };
+
   Receipts() = default;
   explicit Receipts(const v1::Receipts& encoded);
 
@@ -23,7 +32,7 @@ class Receipts {
   void Apply(const v1::Entry& entry);
 
   // Null if there is none. Valid until the next Apply.
-  const v1::Receipt* Find(uint64_t client, uint64_t number) const;
+  const Receipt* Find(uint64_t client, uint64_t number) const;
 
   // The highest `lowest_awaited` that the client has sent. 0 if and only if it has no receipts.
   uint64_t LowestAwaited(uint64_t client) const;
@@ -33,9 +42,10 @@ class Receipts {
   Seq forgotten() const { return forgotten_; }
 
  private:
+  // Every write passes through here, so the usual few lie inside the range's state.
   struct Client {
     uint64_t id = 0;
-    google::protobuf::RepeatedPtrField<v1::Receipt> receipts;  // By number. Never empty.
+    absl::InlinedVector<Receipt, 2> receipts;  // By number. Never empty.
     // The highest among the receipts.
     uint64_t lowest_awaited = 0;
     Seq latest_seq = 0;
@@ -45,7 +55,7 @@ class Receipts {
   void Evict(uint64_t id);
   void Keep(const v1::Receipt& receipt, uint64_t drop_below);
 
-  std::vector<Client> clients_;  // By id.
+  absl::InlinedVector<Client, 1> clients_;  // By id.
   Seq forgotten_ = 0;
 };
 

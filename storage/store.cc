@@ -96,9 +96,8 @@ void Store::Commit(RangeId range, Seq seq) {
 void Store::Apply(RangeId range, const v1::Entry& entry) {
   Journal::Range& held = journal_->range(range);
   GYRE_CHECK(entry.seq() == held.state.position.seq + 1);
-  WriteRows(range, entry.rows(), entry.seq());
-  journal_->ApplyToReceipts(held, entry);
-  journal_->SetPosition(held, {held.state.position.ballot, entry.seq()});
+  WriteRows(range, entry.rows());
+  journal_->Apply(held, entry);
 }
 
 void Store::Erase(RangeId range) {
@@ -135,7 +134,8 @@ std::unique_ptr<JournalSearch> Store::SearchJournal(std::span<const JournalSearc
 
 void Store::InstallChanges(RangeId range, Position position, const Rows& rows, Receipts receipts) {
   Journal::Range& held = journal_->range(range);
-  WriteRows(range, rows, position.seq);
+  WriteRows(range, rows);
+  journal_->AddKeys(held, rows, position.seq);
   journal_->SetReceipts(held, std::move(receipts));
   journal_->SetPosition(held, position);
 }
@@ -203,12 +203,11 @@ bool Store::has_changes() const {
   return journal_->has_changes() || rows_->has_changes() || !unsealed_records_.empty();
 }
 
-void Store::WriteRows(RangeId range, const Rows& rows, Seq seq) {
+void Store::WriteRows(RangeId range, const Rows& rows) {
   Journal::Range& held = journal_->range(range);
   for (const v1::Row& row : rows) {
     if (held.generation == kNoGeneration) journal_->SetGeneration(held, journal_->NewGeneration());
     rows_->Write(held.generation, row.key(), row.stored());
-    journal_->AddKey(held, row.key(), seq);
   }
 }
 

@@ -138,7 +138,7 @@ class Store {
 
   BatchNumber open_batch() const { return synced_ + (in_flight_ ? 2 : 1); }
   bool has_changes() const;
-  void WriteRows(RangeId range, const Rows& rows, Seq seq);
+  void WriteRows(RangeId range, const Rows& rows);
   Generation StagedGeneration(RangeId range) const;
 
   Engine& engine_;

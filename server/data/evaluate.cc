@@ -97,22 +97,6 @@ class Draft {
 
 }  // namespace
 
-std::string_view KeyOf(const v1::Operation& operation) {
-  switch (operation.kind_case()) {
-    case v1::Operation::kGet:
-      return operation.get().key();
-    case v1::Operation::kPut:
-      return operation.put().key();
-    case v1::Operation::kRemove:
-      return operation.remove().key();
-    case v1::Operation::kIncrement:
-      return operation.increment().key();
-    case v1::Operation::KIND_NOT_SET:
-      break;
-  }
-  return {};
-}
-
 void EvaluateReads(const v1::Request& request, storage::Store& store, RangeId range,
                    Results& results) {
   size_t bytes = 0;

@@ -2,8 +2,6 @@
 
 // What each operation means. Every door ends up here, on the leader of the key's range.
 
-#include <string_view>
-
 #include "gyre/v1/kv.pb.h"
 #include "gyre/v1/range.pb.h"
 #include "membership/ids.h"
@@ -12,8 +10,6 @@
 namespace gyre::data {
 
 using Results = google::protobuf::RepeatedPtrField<v1::Result>;
-
-std::string_view KeyOf(const v1::Operation& operation);
 
 // Adds a result for each of the request's reads, stopping early once the values are large.
 void EvaluateReads(const v1::Request& request, storage::Store& store, RangeId range,

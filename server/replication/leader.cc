@@ -36,7 +36,7 @@ Leader::~Leader() {
 }
 
 const Leader::Follower* Leader::Find(NodeId node) const {
-  const auto found = std::ranges::find(followers_, node, [](auto& f) { return f.peer->id(); });
+  const auto found = std::ranges::find(followers_, node, &Follower::id);
   return found == followers_.end() ? nullptr : &*found;
 }
 
@@ -44,8 +44,8 @@ Leader::Follower* Leader::Find(NodeId node) {
   return const_cast<Follower*>(std::as_const(*this).Find(node));
 }
 
-v1::RangeMessage& Leader::Send(Follower& follower, size_t bytes) {
-  v1::RangeMessage& message = context_.Send(*follower.peer, range_, ballot_, bytes);
+v1::RangeMessage& Leader::Send(Follower& follower) {
+  v1::RangeMessage& message = context_.Send(*follower.peer, range_, ballot_);
   message.set_committed(state_.committed);
   follower.told = state_.committed;
   return message;
@@ -92,8 +92,8 @@ void Leader::Write(const v1::Request& request, Asker asker) {
   v1::Response response;
 
   // An earlier attempt got here, though perhaps not yet to a quorum.
-  if (const v1::Receipt* receipt = receipts.Find(origin.client(), origin.number())) {
-    *response.mutable_results() = receipt->results();
+  if (const storage::Receipts::Receipt* receipt = receipts.Find(origin.client(), origin.number())) {
+    GYRE_CHECK(response.ParseFromString(receipt->results));
     return AnswerAsRead(asker, std::move(response));
   }
 
@@ -106,7 +106,8 @@ void Leader::Write(const v1::Request& request, Asker asker) {
   }
 
   // Rule 3, writing: against our state, uncommitted writes included.
-  v1::Entry entry;
+  v1::RangeMessage& message = context_.peers.NewMessage();
+  v1::Entry& entry = *message.mutable_entry();
   entry.set_seq(state_.position.seq + 1);
   data::EvaluateWrites(request, context_.store, range_, entry, *response.mutable_results());
 
@@ -119,26 +120,30 @@ void Leader::Write(const v1::Request& request, Asker asker) {
   receipt.set_number(origin.number());
   receipt.set_lowest_awaited(origin.lowest_awaited());
   receipt.set_seq(entry.seq());
-  *receipt.mutable_results() = response.results();
+  response.SerializeToString(receipt.mutable_results());
   if (lowest_awaited == 0 && receipts.client_count() >= context_.options.clients_per_range) {
     entry.set_evicted(receipts.LeastRecentClient());
   }
 
   const size_t bytes = entry.ByteSizeLong();
   context_.store.Apply(range_, entry);
-  Replicate(entry, bytes);
+  Replicate(message, bytes);
   AnswerOnceCommitted(asker, std::move(response), bytes);
 }
 
-void Leader::Replicate(const v1::Entry& entry, size_t bytes) {
+void Leader::Replicate(v1::RangeMessage& message, size_t bytes) {
+  message.set_range(Raw(range_));
+  Encode(ballot_, message.mutable_ballot());
+  message.set_committed(state_.committed);
   for (Follower& follower : followers_) {
     if (follower.stage < Follower::Stage::kCatchingUp) continue;
     if (follower.peer->congested()) {
       Restart(follower);  // The journal is its queue from here on.
     } else if (follower.catch_up != nullptr && !follower.catch_up->started()) {
-      follower.catch_up->NoteChanges(entry);
+      follower.catch_up->NoteChanges(message.entry());
     } else {
-      *Send(follower, bytes).mutable_entry() = entry;
+      follower.peer->Outgoing(bytes).mutable_messages()->UnsafeArenaAddAllocated(&message);
+      follower.told = state_.committed;
     }
   }
 }
@@ -155,7 +160,7 @@ void Leader::AnswerAsRead(Asker asker, v1::Response&& response) {
 
 void Leader::Probe(Follower& follower) {
   if (follower.stage == Follower::Stage::kUnasked) return;
-  if (!Contains(placement().voters(), follower.peer->id())) return;
+  if (!Contains(placement().voters(), follower.id)) return;
   v1::Probe& probe = *follower.peer->Outgoing().mutable_probe();
   probe.set_id(context_.next_probe);
   probe.add_ranges(Raw(range_));
@@ -163,12 +168,12 @@ void Leader::Probe(Follower& follower) {
   probe.add_rounds(ballot_.round);
 }
 
-void Leader::Wait(std::deque<Waiter>& queue, Waiter&& waiter) {
+void Leader::Wait(std::list<Waiter>& queue, Waiter&& waiter) {
   context_.waiting_bytes += waiter.bytes + kWaiterOverhead;
   queue.push_back(std::move(waiter));
 }
 
-void Leader::Finish(std::deque<Waiter>& queue, v1::Response::Outcome outcome) {
+void Leader::Finish(std::list<Waiter>& queue, v1::Response::Outcome outcome) {
   Waiter& waiter = queue.front();
   if (outcome != v1::Response::DONE) waiter.response.clear_results();
   waiter.response.set_outcome(outcome);
@@ -229,11 +234,12 @@ void Leader::Release() {
 
 void Leader::OnRing() {
   const NodeList& replicas = placement().replicas;
-  std::erase_if(followers_, [&](const Follower& f) { return !Contains(replicas, f.peer->id()); });
+  const auto gone = [&](const Follower& follower) { return !Contains(replicas, follower.id); };
+  followers_.erase(std::ranges::remove_if(followers_, gone).begin(), followers_.end());
   for (const NodeId node : replicas) {
     if (node == context_.self.id) continue;
     const bool known = Find(node) != nullptr;
-    if (!known) followers_.push_back({.peer = &context_.PeerOf(node, range_)});
+    if (!known) followers_.push_back({.id = node});
     // Under a ring that we skipped, a replica without a vote may have erased the range.
     if (!known || !Contains(placement().voters(), node)) Restart(node);
   }
@@ -245,7 +251,7 @@ void Leader::Restart(NodeId node) {
 
 void Leader::Restart(Follower& follower) {
   // It may have come back with another number of lanes.
-  follower.peer = &context_.PeerOf(follower.peer->id(), range_);
+  follower.peer = &context_.PeerOf(follower.id, range_);
   follower.stage = Follower::Stage::kUnasked;
   follower.catch_up.reset();
   follower.holding.reset();
@@ -301,7 +307,7 @@ bool Leader::InStep(const Follower& follower) const {
 NodeList Leader::Behind() const {
   NodeList behind;
   for (const Follower& follower : followers_) {
-    if (!InStep(follower)) behind.push_back(follower.peer->id());
+    if (!InStep(follower)) behind.push_back(follower.id);
   }
   return behind;
 }

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <memory>
 #include <optional>
-#include <vector>
+
+#include <absl/container/inlined_vector.h>
 
 #include "server/replication/catch_up.h"
 #include "server/replication/context.h"
@@ -55,7 +56,8 @@ class Leader {
   struct Follower {
     enum class Stage { kUnasked, kAsked, kCatchingUp, kStreaming };
 
-    Peer* peer;
+    NodeId id;
+    Peer* peer = nullptr;
     Stage stage = Stage::kUnasked;
     uint64_t announcement = 0;
     std::shared_ptr<CatchUp> catch_up;
@@ -82,17 +84,17 @@ class Leader {
   const Follower* Find(NodeId node) const;
 
   void Write(const v1::Request& request, Asker asker);
-  void Replicate(const v1::Entry& entry, size_t bytes);
+  void Replicate(v1::RangeMessage& message, size_t bytes);
   bool MakesQuorumWithUs(const Peer& peer) const;
   void AnswerOnceCommitted(Asker asker, v1::Response&& response, size_t bytes);
   void AnswerAsRead(Asker asker, v1::Response&& response);
-  void Wait(std::deque<Waiter>& queue, Waiter&& waiter);
-  void Finish(std::deque<Waiter>& queue, v1::Response::Outcome outcome);
+  void Wait(std::list<Waiter>& queue, Waiter&& waiter);
+  void Finish(std::list<Waiter>& queue, v1::Response::Outcome outcome);
   void Probe(Follower& follower);
   void Commit();
   void Release();
 
-  v1::RangeMessage& Send(Follower& follower, size_t bytes = 0);
+  v1::RangeMessage& Send(Follower& follower);
   void Ask(Follower& follower);
   void Restart(Follower& follower);
   void Stream(Follower& follower, Seq from);
@@ -107,15 +109,15 @@ class Leader {
   const Ballot ballot_;
   const Position inherited_;
 
-  std::vector<Follower> followers_;
+  absl::InlinedVector<Follower, 2> followers_;
   std::optional<Seq> holding_;
   bool serving_ = false;
   uint64_t announcements_ = 0;
   uint64_t probed_ = 0;
   Seq seq_at_review_ = 0;
 
-  std::deque<Waiter> committing_;  // They wait for their seq.
-  std::deque<Waiter> confirming_;  // They wait for their probe too.
+  std::list<Waiter> committing_;  // They wait for their seq.
+  std::list<Waiter> confirming_;  // They wait for their probe too.
 
   NodeId handing_to_ = kNoNode;
   Instant handover_at_;  // When the pause ends, or when the next one may begin.

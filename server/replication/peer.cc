@@ -16,8 +16,9 @@ constexpr size_t kMessageOverhead = 64;
 
 }  // namespace
 
-Peer::Peer(NodeId id, uint32_t lane, const Options& options, const Self& self, Sighting sighting)
-    : id_(id), lane_(lane), options_(options), self_(self), sighting_(sighting) {}
+Peer::Peer(NodeId id, uint32_t lane, const Options& options, const Self& self,
+           google::protobuf::Arena& arena, Sighting sighting)
+    : id_(id), lane_(lane), options_(options), self_(self), arena_(arena), sighting_(sighting) {}
 
 Peer::Identity Peer::Identify(const v1::Frame& frame) {
   if (frame.boot() == sighting_.boot) return Identity::kGenuine;
@@ -146,7 +147,6 @@ void Peer::Flush(const Ring& ring, Instant now, Outbox& out) {
     if (up_) untaken_.push_back(bytes);
   }
   pending_.clear();
-  arena_.Reset();
   calling_ = false;
   heartbeat_at_ = now + options_.silence / kHeartbeatsPerSilence;
 }

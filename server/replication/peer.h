@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <deque>
 #include <vector>
@@ -41,8 +40,9 @@ class Peer {
     storage::BatchNumber synced = 0;
   };
 
-  // `options` and `self` must outlive the peer.
-  Peer(NodeId id, uint32_t lane, const Options& options, const Self& self, Sighting sighting);
+  // All three must outlive the peer. Frames are built in the arena, and not used after a flush.
+  Peer(NodeId id, uint32_t lane, const Options& options, const Self& self,
+       google::protobuf::Arena& arena, Sighting sighting);
 
   NodeId id() const { return id_; }
   const Sighting& sighting() const { return sighting_; }
@@ -97,6 +97,7 @@ class Peer {
   const uint32_t lane_;
   const Options& options_;
   const Self& self_;
+  google::protobuf::Arena& arena_;
 
   Sighting sighting_;
   uint64_t rival_boot_ = 0;
@@ -121,9 +122,6 @@ class Peer {
   std::deque<size_t> untaken_;  // The sizes of the frames after `echoed_`, while up.
   size_t untaken_bytes_ = 0;
 
-  // Frames are built in an arena, whose first block serves again after every flush.
-  alignas(8) std::array<char, 32 * kKiB> first_block_;
-  google::protobuf::Arena arena_{first_block_.data(), first_block_.size()};
   struct Pending {
     v1::Frame* frame;
     size_t bytes;

@@ -5,6 +5,17 @@
 #include "base/check.h"
 
 namespace gyre::replication {
+namespace {
+
+constexpr size_t kFirstBlockBytes = 256 * kKiB;
+
+}  // namespace
+
+Peers::Peers(const Options& options, const Self& self)
+    : options_(options),
+      self_(self),
+      first_block_(std::make_unique_for_overwrite<char[]>(kFirstBlockBytes)),
+      arena_(first_block_.get(), kFirstBlockBytes) {}
 
 Peers::Node& Peers::NodeOf(NodeId id) {
   GYRE_CHECK(id != self_.id);
@@ -15,7 +26,8 @@ Peers::Node& Peers::NodeOf(NodeId id) {
 
 Peer& Peers::At(NodeId id, Node& node, uint32_t lane) {
   std::unique_ptr<Peer>& peer = node.peers.at(lane);
-  if (peer == nullptr) peer = std::make_unique<Peer>(id, lane, options_, self_, node.recalled);
+  if (peer == nullptr)
+    peer = std::make_unique<Peer>(id, lane, options_, self_, arena_, node.recalled);
   return *peer;
 }
 
@@ -75,6 +87,7 @@ void Peers::Flush(const Ring& ring, Instant now, Outbox& out) {
       At(id, node, lane).Flush(ring, now, out);
     }
   }
+  arena_.Reset();
 }
 
 }  // namespace gyre::replication

@@ -15,7 +15,12 @@ namespace gyre::replication {
 class Peers {
  public:
   // `options` and `self` must outlive it.
-  Peers(const Options& options, const Self& self) : options_(options), self_(self) {}
+  Peers(const Options& options, const Self& self);
+
+  // A message that lasts until the next flush, and that the frames of several peers may share.
+  v1::RangeMessage& NewMessage() {
+    return *google::protobuf::Arena::CreateMessage<v1::RangeMessage>(&arena_);
+  }
 
   // Makes the node known, as it was last seen. Its peers that exist already keep their sightings.
   void Recall(NodeId node, Peer::Sighting sighting);
@@ -45,6 +50,8 @@ class Peers {
 
   const Options& options_;
   const Self& self_;
+  std::unique_ptr<char[]> first_block_;  // Of the arena. It serves again after every flush.
+  google::protobuf::Arena arena_;
   std::map<NodeId, Node> nodes_;
 };
 

@@ -21,7 +21,7 @@ Replica::Replica(Context& context, CatchUpQueue& catch_ups, RangeId range)
 }
 
 bool Replica::in_step() const {
-  if (leading_ != nullptr) return leading_->serving();
+  if (leading_) return leading_->serving();
   return leader_ != kNoNode && !out_of_step_ && staging_ == nullptr &&
          state_.position.ballot == state_.promised && state_.position.seq >= leader_committed_;
 }
@@ -32,7 +32,7 @@ Message& Replica::Reply(NodeId to) {
 
 // Ends our own leadership, and any catch-up from the last leader.
 void Replica::SetLeader(NodeId leader) {
-  if (leading_ != nullptr) leading_->Resign();
+  if (leading_) leading_->Resign();
   leading_.reset();
   staging_.reset();
   leader_ = leader;
@@ -55,12 +55,12 @@ void Replica::OnMessage(NodeId from, const Message& message) {
     case Message::kPromise:
       if (!election_.OnPromise(from, ballot)) return;
       SetLeader(context_.self.id);
-      leading_ = std::make_unique<Leader>(context_, catch_ups_, range_);
+      leading_.emplace(context_, catch_ups_, range_);
       return;
     case Message::kReport:
     case Message::kHolding:
     case Message::kOutOfStep:
-      if (leading_ != nullptr && ballot == leading_->ballot()) OnFollowerMessage(from, message);
+      if (leading_ && ballot == leading_->ballot()) OnFollowerMessage(from, message);
       return;
     default:
       break;
@@ -87,7 +87,7 @@ void Replica::OnPoll(NodeId candidate, const Message::Poll& poll) {
 void Replica::OnPrepare(Ballot ballot, const Message::Prepare& prepare) {
   election_.NoteRival(ballot);
   // Rule 6, handing over: the candidate may have heard the leader resign before we do.
-  if (prepare.invited() && leader_ != kNoNode && leading_ == nullptr) {
+  if (prepare.invited() && leader_ != kNoNode && !leading_) {
     SetLeader(kNoNode);
     election_.Begin(ballot.node);
   }
@@ -101,7 +101,7 @@ void Replica::OnPrepare(Ballot ballot, const Message::Prepare& prepare) {
 
 bool Replica::Supports(NodeId candidate, Position position) {
   // The candidate has lost track of us, and may have promised itself a ballot above ours.
-  if (leading_ != nullptr) leading_->Restart(candidate);
+  if (leading_) leading_->Restart(candidate);
   if (leader_ != kNoNode && leader_ != candidate) return false;
   if (state_.position <= position) return true;
 
@@ -113,7 +113,7 @@ bool Replica::Supports(NodeId candidate, Position position) {
 void Replica::OnOutbid(Ballot ballot) {
   election_.NoteRival(ballot);
   if (ballot <= state_.promised) return;
-  if (leading_ != nullptr) {
+  if (leading_) {
     SetLeader(kNoNode);
     election_.Begin(context_.self.id);
   } else if (election_.running()) {
@@ -137,7 +137,7 @@ void Replica::OnFollowerMessage(NodeId from, const Message& message) {
 }
 
 void Replica::OnConfirmed(NodeId from, uint64_t probe) {
-  if (leading_ == nullptr) return;
+  if (!leading_) return;
   leading_->OnConfirmed(from, probe);
   HandOverIfReady();
 }
@@ -187,7 +187,7 @@ void Replica::OnEntry(const v1::Entry& entry) {
 // Rule 2, counting: the leader hears only of what would survive a power cut.
 void Replica::OnDurable(Position position) {
   const NodeId leader = position.ballot.node;
-  if (leading_ != nullptr && position.ballot == leading_->ballot()) {
+  if (leading_ && position.ballot == leading_->ballot()) {
     leading_->OnHolding(leader, position.seq);
     HandOverIfReady();
   } else if (leader != context_.self.id && context_.IsUp(leader, range_)) {
@@ -265,7 +265,7 @@ void Replica::OnResign(NodeId successor) {
 
 void Replica::OnInterrupted(NodeId peer) {
   if (!Contains(placement().replicas, peer)) return;
-  if (leading_ != nullptr) {
+  if (leading_) {
     leading_->Restart(peer);
     if (context_.QuorumIsUp(range_)) return;
   } else if (leader_ == kNoNode) {
@@ -281,7 +281,7 @@ void Replica::OnInterrupted(NodeId peer) {
 
 void Replica::OnRing() {
   if (std::exchange(since_, placement().since) == placement().since) {
-    if (leading_ != nullptr) leading_->OnRing();
+    if (leading_) leading_->OnRing();
     return;
   }
   // Rule 8, fencing. The last leader holds the most, so it goes first.
@@ -291,12 +291,12 @@ void Replica::OnRing() {
 }
 
 void Replica::Tick() {
-  if (leading_ != nullptr) return leading_->Tick();
+  if (leading_) return leading_->Tick();
   election_.Tick();
 }
 
 void Replica::Review() {
-  if (leading_ == nullptr) return;
+  if (!leading_) return;
   leading_->Review();
   HandOverIfReady();
 }

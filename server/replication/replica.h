@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "server/replication/catch_up.h"
 #include "server/replication/context.h"
@@ -16,7 +17,7 @@ class Replica {
   Replica(Context& context, CatchUpQueue& catch_ups, RangeId range);
 
   // Null unless this node leads the range.
-  Leader* leading() const { return leading_.get(); }
+  Leader* leading() { return leading_ ? &*leading_ : nullptr; }
   // The leader that it hears, which may be this node, or kNoNode.
   NodeId leader() const { return leader_; }
   // It serves, or holds all that its leader has called committed.
@@ -63,13 +64,13 @@ class Replica {
   Epoch since_;
 
   NodeId leader_ = kNoNode;
-  Election election_;
-  std::unique_ptr<Leader> leading_;
-
   std::unique_ptr<Staging> staging_;
   Seq leader_committed_ = 0;
   bool out_of_step_ = false;  // The leader has been told, and will announce itself again.
   bool needs_whole_ = false;
+
+  std::optional<Leader> leading_;
+  Election election_;
 };
 
 }  // namespace gyre::replication

@@ -330,7 +330,7 @@ bool Replicator::drained() const {
 // ---- Looking ----
 
 bool Replicator::Serves(RangeId range) const {
-  const Replica* replica = ReplicaOf(Raw(range));
+  Replica* replica = ReplicaOf(Raw(range));
   return replica != nullptr && replica->leading() != nullptr && replica->leading()->serving();
 }
 

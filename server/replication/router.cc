@@ -8,7 +8,6 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "proto/outcome.h"
-#include "server/data/evaluate.h"
 
 namespace gyre::replication {
 namespace {
@@ -63,10 +62,8 @@ void Router::Submit(v1::Request request, bool system_range, Done done) {
 
   RangeId range = ring->system_range();
   if (!system_range) {
-    range = ring->RangeOf(data::KeyOf(request.operations(0)));
-    const auto elsewhere = [&](const auto& next) {
-      return ring->RangeOf(data::KeyOf(next)) != range;
-    };
+    range = ring->RangeOf(KeyOf(request.operations(0)));
+    const auto elsewhere = [&](const auto& next) { return ring->RangeOf(KeyOf(next)) != range; };
     if (std::any_of(request.operations().begin() + 1, request.operations().end(), elsewhere)) {
       return Refuse(request.tag(), std::move(done), v1::Response::INVALID,
                     "the keys lie in several ranges; give them one {tag}, or send them apart");
@@ -125,7 +122,7 @@ void Router::OnForward(Peer& from, const v1::Forward& forward) {
 }
 
 Leader* Router::LeaderHere(RangeId range) const {
-  const Replica* replica = replicas_[Raw(range)].get();
+  Replica* replica = replicas_[Raw(range)].get();
   return replica == nullptr ? nullptr : replica->leading();
 }
 
@@ -175,11 +172,12 @@ void Router::Attempt(CallPtr call) {
   sent_.emplace(last_tag_, std::move(call));
 }
 
-void Router::Forward(const Call& call, Peer& peer) {
+void Router::Forward(Call& call, Peer& peer) {
   v1::Forward& forward = *peer.Outgoing(call.bytes).add_forwards();
   forward.set_range(Raw(call.range));
   forward.set_relayed(call.duty == Call::Duty::kRelay);
-  *forward.mutable_request() = call.request;
+  // The frame leaves in this flush, before anything can end the call, so it only borrows this.
+  forward.unsafe_arena_set_allocated_request(&call.request);
   if (!IsWrite(call.request) && replicas_[Raw(call.range)] != nullptr) {
     Encode(context_.store.state(call.range).promised, forward.mutable_promised());
   }

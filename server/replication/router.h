@@ -66,7 +66,7 @@ class Router {
   void Attempt(CallPtr call);
   NodeId ChooseTarget(const Call& call) const;
   Leader* LeaderHere(RangeId range) const;
-  void Forward(const Call& call, Peer& peer);
+  void Forward(Call& call, Peer& peer);
   void Conclude(CallPtr call, v1::Response&& response);
   void Finish(CallPtr call, v1::Response&& response);
   void GiveUp(CallPtr call, bool in_flight);

@@ -128,7 +128,7 @@ class Exercise {
     receipt.set_lowest_awaited(1 + seq / 2 + Below(3));
     receipt.set_number(receipt.lowest_awaited() + Below(3));
     receipt.set_seq(seq);
-    receipt.add_results()->set_revision(seq);
+    receipt.set_results(std::to_string(seq));
     return entry;
   }
 

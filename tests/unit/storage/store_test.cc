@@ -33,13 +33,13 @@ TEST(Receipts, AreKeptUntilTheirClientAwaitsThemNoLonger) {
   receipts.Apply(Served(/*client=*/5, /*number=*/2, /*lowest_awaited=*/1, /*seq=*/10));
   receipts.Apply(Served(5, 1, 1, 11));
   ASSERT_NE(receipts.Find(5, 1), nullptr);
-  EXPECT_EQ(receipts.Find(5, 1)->seq(), 11);
+  EXPECT_EQ(receipts.Find(5, 1)->seq, 11);
 
   receipts.Apply(Served(5, 4, 2, 12));
   EXPECT_EQ(receipts.Find(5, 1), nullptr);
   EXPECT_EQ(receipts.Find(5, 3), nullptr);
   ASSERT_NE(receipts.Find(5, 2), nullptr);
-  EXPECT_EQ(receipts.Find(5, 2)->seq(), 10);
+  EXPECT_EQ(receipts.Find(5, 2)->seq, 10);
 
   // A request that was slow to arrive does not lower the mark again.
   receipts.Apply(Served(5, 3, 1, 13));
