@@ -6,9 +6,10 @@ gyre_library(gyre_node FOLDERS . topology
 add_subdirectory(runtime)
 add_subdirectory(redis)
 add_subdirectory(rpc)
+add_subdirectory(daemon)
 
 add_executable(gyred main.cc)
-target_link_libraries(gyred PRIVATE gyre_redis gyre_rocks gyre_rpc gyre_runtime spdlog::spdlog)
+target_link_libraries(gyred PRIVATE gyre_daemon gyre_rocks spdlog::spdlog)
 if(NOT GYRE_SANITIZE)
   pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
   target_link_libraries(gyred PRIVATE PkgConfig::jemalloc)

@@ -83,10 +83,11 @@ Node::Node(NodeOptions options, storage::Store& store, uint64_t seed)
     : options_(std::move(options)),
       store_(store),
       id_(LoadOrCreateId(store, seed)),
+      boot_(Derive(seed, "boot")),
       id_batch_(store.latest_batch()),
-      replicator_(options_.replication, id_, Derive(seed, "boot"), store),
-      gossiper_(std::make_unique<Gossiper>(Introduce(options_, id_, Derive(seed, "boot")),
-                                           options_.seeds, Derive(seed, "gossip"))),
+      replicator_(options_.replication, id_, boot_, store, {0, options_.lanes}),
+      gossiper_(std::make_unique<Gossiper>(Introduce(options_, id_, boot_), options_.seeds,
+                                           Derive(seed, "gossip"))),
       system_range_(std::make_unique<topology::SystemRange>(replicator_)),
       proposer_(std::make_unique<topology::Proposer>(
           *system_range_, [this] { return View(); }, options_.run_aside,
@@ -95,6 +96,12 @@ Node::Node(NodeOptions options, storage::Store& store, uint64_t seed)
       waiting_("for its first look at the network") {}
 
 Node::~Node() = default;
+
+std::unique_ptr<replication::Replicator> Node::NewLane(uint32_t index,
+                                                       storage::Store& store) const {
+  return std::make_unique<replication::Replicator>(options_.replication, id_, boot_, store,
+                                                   replication::Lane{index, options_.lanes});
+}
 
 void Node::OnGossip(const v1::GossipMessage& message) {
   if (!id_synced()) return;

@@ -46,6 +46,7 @@ struct NodeOptions {
   uint32_t replicas = 3;  // Both are read at founding only.
   uint32_t vnodes = 1024;
 
+  uint32_t lanes = 1;  // A power of two. The node itself replicates the first.
   replication::Options replication;
 
   // Runs the planner, which may take a good part of a second, where it holds up no request. The
@@ -74,6 +75,10 @@ class Node {
 
   // For requests, frames, broken links and finished disk writes.
   replication::Replicator& replicator() { return replicator_; }
+
+  // The replicator of another lane, for another thread to drive. It must be given this one's rings,
+  // and this one its summaries.
+  std::unique_ptr<replication::Replicator> NewLane(uint32_t index, storage::Store& store) const;
 
   void OnGossip(const v1::GossipMessage& message);
   void Tick(Instant now);  // Every replication::kTickInterval, and once before any other input.
@@ -133,6 +138,7 @@ class Node {
   NodeOptions options_;
   storage::Store& store_;
   NodeId id_;
+  uint64_t boot_;
   storage::BatchNumber id_batch_;
   replication::Replicator replicator_;
   std::unique_ptr<Gossiper> gossiper_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -75,9 +76,10 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
-  // Returns once the batch is fsynced. One thread writes, while others read. After an error nobody
-  // knows what the disk holds, and the process must end.
-  virtual absl::Status Write(const Batch& batch) = 0;
+  // Applies the batches in order, and returns once they are fsynced. One thread writes, while
+  // others read. After an error nobody knows what the disk holds, and the process must end.
+  virtual absl::Status WriteAll(std::span<const Batch* const> batches) = 0;
+  absl::Status Write(const Batch& batch) { return WriteAll(std::array{&batch}); }
 
   // Names spans that were erased before this start. An engine that frees their space in the
   // background may have been stopped before it was done.

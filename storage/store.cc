@@ -42,28 +42,42 @@ std::vector<Generation> FindLeftovers(const Engine& engine, const std::vector<Ge
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Store>> Store::Open(Engine& engine, StoreOptions options) {
-  std::unique_ptr<Store> store(new Store(engine, options));
-  Journal& journal = *store->journal_;
-
-  store->records_ = engine.ReadRecords();
-  if (absl::Status status = journal.Recover(store->records_); !status.ok()) return status;
-  std::erase_if(store->records_,
-                [](const auto& record) { return !record.first.starts_with(NodeRecordName("")); });
-  store->synced_ = journal.last_row();
-
-  const std::vector<Generation> live = journal.LiveGenerations();
-  for (const Generation leftover : FindLeftovers(engine, live)) {
-    journal.NoteGeneration(leftover);
-    store->rows_->Erase(leftover);
-  }
-  engine.Reclaim(Gaps(live, Raw(journal.last_generation())));
-  return store;
+  absl::StatusOr<std::vector<std::unique_ptr<Store>>> stores = OpenLanes(engine, options, 1);
+  if (!stores.ok()) return stores.status();
+  return std::move(stores->front());
 }
 
-Store::Store(Engine& engine, const StoreOptions& options)
+absl::StatusOr<std::vector<std::unique_ptr<Store>>> Store::OpenLanes(Engine& engine,
+                                                                     StoreOptions options,
+                                                                     size_t lanes) {
+  const auto journal = std::make_shared<SharedJournal>(engine, options, lanes);
+  Records records = engine.ReadRecords();
+  if (absl::Status status = journal->Recover(records); !status.ok()) return status;
+  std::erase_if(records,
+                [](const auto& record) { return !record.first.starts_with(NodeRecordName("")); });
+
+  std::vector<std::unique_ptr<Store>> stores(lanes);
+  for (std::unique_ptr<Store>& store : stores) {
+    store.reset(new Store(engine, options, journal, records));
+  }
+
+  const std::vector<Generation> live = journal->LiveGenerations();
+  for (const Generation leftover : FindLeftovers(engine, live)) {
+    journal->NoteGeneration(leftover);
+    stores.front()->rows_->Erase(leftover);
+  }
+  engine.Reclaim(Gaps(live, Raw(journal->last_generation())));
+  return stores;
+}
+
+Store::Store(Engine& engine, const StoreOptions& options,
+             const std::shared_ptr<SharedJournal>& journal, Records records)
     : engine_(engine),
-      journal_(std::make_unique<Journal>(engine, options)),
-      rows_(std::make_unique<RowTable>(engine, options.cache_bytes)) {}
+      journal_(std::make_unique<Journal>(journal)),
+      rows_(std::make_unique<RowTable>(engine, options.cache_bytes)),
+      records_(std::move(records)),
+      synced_(journal->last_row()),
+      lifetime_batches_(synced_) {}
 
 Store::~Store() = default;
 
@@ -185,7 +199,8 @@ const Batch* Store::Seal() {
 std::span<const Store::Durable> Store::OnSynced() {
   GYRE_CHECK(in_flight_);
   in_flight_ = false;
-  synced_ = sealed_.number;
+  ++synced_;
+  lifetime_batches_ = sealed_.number;
   rows_->OnSynced();
   journal_->OnSynced();
   sealed_ = {};

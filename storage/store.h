@@ -24,6 +24,7 @@ namespace gyre::storage {
 using Rows = google::protobuf::RepeatedPtrField<v1::Row>;
 
 class Journal;
+class SharedJournal;
 class RowTable;
 
 // What a replica keeps beside its rows. All zero for a range that this node has never held.
@@ -71,6 +72,12 @@ class Store {
   // Recovers the state from the last checkpoint and the journal. The engine must outlive the store.
   static absl::StatusOr<std::unique_ptr<Store>> Open(Engine& engine, StoreOptions options);
   ~Store();
+
+  // Stores for several threads. Each range, and each record that is written, must be left to one of
+  // them. The engine must write their batches in the order of their numbers.
+  static absl::StatusOr<std::vector<std::unique_ptr<Store>>> OpenLanes(Engine& engine,
+                                                                       StoreOptions options,
+                                                                       size_t lanes);
 
   // Small records about the node itself, such as its id and its ring.
   std::optional<std::string> ReadRecord(std::string_view name) const;
@@ -126,6 +133,9 @@ class Store {
   // All changes so far are durable once `synced_batch() >= latest_batch()`.
   BatchNumber latest_batch() const;
   BatchNumber synced_batch() const { return synced_; }
+  // The two above count this store's batches. This counts those of all lanes, up to its last
+  // synced.
+  BatchNumber lifetime_batches() const { return lifetime_batches_; }
   // The memory that unsynced changes hold. Callers stop adding to it when it is large.
   size_t backlog_bytes() const;
 
@@ -134,7 +144,8 @@ class Store {
   Usage usage() const { return engine_.usage(); }
 
  private:
-  Store(Engine& engine, const StoreOptions& options);
+  Store(Engine& engine, const StoreOptions& options, const std::shared_ptr<SharedJournal>& journal,
+        Records records);
 
   BatchNumber open_batch() const { return synced_ + (in_flight_ ? 2 : 1); }
   bool has_changes() const;
@@ -150,7 +161,8 @@ class Store {
   absl::flat_hash_map<RangeId, Generation> staged_;
   absl::flat_hash_map<RangeId, BatchNumber> installing_;  // Copies, until that batch is synced.
 
-  BatchNumber synced_ = 0;
+  BatchNumber synced_;
+  BatchNumber lifetime_batches_;
   bool in_flight_ = false;
   Batch sealed_;
   std::vector<Durable> moved_;  // By the sealed batch.

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 #include "membership/ring.h"
 
@@ -18,6 +20,11 @@ struct Lane {
 // The system range is in the first lane, beside gossip and topology.
 inline uint32_t LaneOf(const Ring& ring, RangeId range, uint32_t lanes) {
   return range == ring.system_range() ? 0 : Raw(range) & (lanes - 1);
+}
+
+// Lanes store their records apart, and at a start each reads those of all.
+inline std::string RecordOf(std::string_view name, uint32_t lane) {
+  return std::string(name) + "/" + std::to_string(lane);
 }
 
 }  // namespace gyre::replication

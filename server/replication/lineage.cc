@@ -17,10 +17,13 @@ constexpr Duration kWriteInterval = 1s;
 
 Lineage::Lineage(Context& context)
     : context_(context), rejection_(context.store.ReadRecord(kRejectionRecord).value_or("")) {
-  v1::Sightings sightings;
-  GYRE_CHECK(sightings.ParseFromString(context_.store.ReadRecord(kSightingsRecord).value_or("")));
-  for (const v1::Sightings::Sighting& seen : sightings.sightings()) {
-    context_.peers.Recall(NodeId{seen.node()}, {seen.boot(), seen.synced()});
+  for (uint32_t lane = 0; lane < kMostLanes; ++lane) {
+    const auto record = context_.store.ReadRecord(RecordOf(kSightingsRecord, lane));
+    v1::Sightings sightings;
+    GYRE_CHECK(sightings.ParseFromString(record.value_or("")));
+    for (const v1::Sightings::Sighting& seen : sightings.sightings()) {
+      context_.peers.Recall(NodeId{seen.node()}, {seen.boot(), seen.synced()});
+    }
   }
   WriteSightings();
   context_.self.synced_at_boot = context_.store.latest_batch();
@@ -62,7 +65,8 @@ void Lineage::WriteSightings() {
     seen.set_boot(sighting.boot);
     seen.set_synced(sighting.synced);
   }
-  context_.store.WriteRecord(kSightingsRecord, sightings.SerializeAsString());
+  context_.store.WriteRecord(RecordOf(kSightingsRecord, context_.self.lane.index),
+                             sightings.SerializeAsString());
   write_at_ = context_.now + kWriteInterval;
 }
 

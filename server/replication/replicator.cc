@@ -24,6 +24,15 @@ constexpr Duration kDiskMemory = 5s;
 // Time in which this process did not run is no evidence against its peers or its disk.
 constexpr Duration kLongestTick = 100ms;
 
+void Add(const v1::ReplicationReport& part, v1::ReplicationReport& sum) {
+  sum.mutable_led()->MergeFrom(part.led());
+  sum.set_partial_installs(sum.partial_installs() + part.partial_installs());
+  sum.set_keys_installed(sum.keys_installed() + part.keys_installed());
+  sum.set_whole_installs(sum.whole_installs() + part.whole_installs());
+  sum.set_bytes_copied(sum.bytes_copied() + part.bytes_copied());
+  sum.set_takeovers(sum.takeovers() + part.takeovers());
+}
+
 }  // namespace
 
 struct Replicator::Parts {
@@ -34,6 +43,8 @@ struct Replicator::Parts {
   CatchUpQueue catch_ups{context};
   Replicas replicas;
   Router router{context, replicas};
+
+  std::vector<Summary> other_lanes;  // Empty but in the first.
 
   RingPtr first_ring;  // Until it is synced.
   Epoch stored_epoch{};
@@ -57,11 +68,16 @@ Replicator::Replicator(Options options, NodeId self, uint64_t boot, storage::Sto
                        Lane lane)
     : parts_(std::make_unique<Parts>(options, Self{.id = self, .boot = boot, .lane = lane}, store)),
       context_(parts_->context) {
-  const std::optional<std::string> record = store.ReadRecord(kRingRecord);
-  if (!record) return;
-  v1::Ring proto;
-  GYRE_CHECK(proto.ParseFromString(*record));
-  Follow(Ring::Create(std::move(proto)).value());
+  if (lane.index == 0) parts_->other_lanes.resize(lane.count - 1);
+
+  v1::Ring latest;
+  for (uint32_t index = 0; index < kMostLanes; ++index) {
+    v1::Ring stored;
+    GYRE_CHECK(stored.ParseFromString(store.ReadRecord(RecordOf(kRingRecord, index)).value_or("")));
+    if (stored.epoch() > latest.epoch()) latest = std::move(stored);
+  }
+  if (latest.epoch() == 0) return;
+  Follow(Ring::Create(std::move(latest)).value());
   parts_->stored_epoch = context_.ring->epoch();
 }
 
@@ -80,7 +96,8 @@ void Replicator::AdoptRing(RingPtr ring) {
     return;
   }
   // Rule 8, fencing: batches are ordered, so the ring is on disk before anything done under it.
-  context_.store.WriteRecord(kRingRecord, ring->proto().SerializeAsString());
+  context_.store.WriteRecord(RecordOf(kRingRecord, context_.self.lane.index),
+                             ring->proto().SerializeAsString());
   parts_->ring_batch = context_.store.latest_batch();
   if (context_.ring != nullptr) return Follow(std::move(ring));
   // A founder that forgot its cluster in a crash would found a second one.
@@ -103,7 +120,7 @@ void Replicator::Follow(RingPtr ring) {
       replica = std::make_unique<Replica>(context_, parts_->catch_ups, range);
     } else if (holds) {
       replica->OnRing();
-    } else if (replica != nullptr) {
+    } else if (replica != nullptr || context_.store.state(range).promised != Ballot{}) {
       // Rule 7, moving: the range has other replicas now.
       replica.reset();
       context_.store.Erase(range);
@@ -233,10 +250,10 @@ void Replicator::OnSynced() {
   for (const auto& [range, position] : context_.store.OnSynced()) {
     if (Replica* replica = ReplicaOf(Raw(range))) replica->OnDurable(position);
   }
-  context_.self.synced = context_.store.synced_batch();
+  context_.self.synced = context_.store.lifetime_batches();
   parts_->lineage.OnSynced();
 
-  if (context_.self.synced < parts_->ring_batch) return;
+  if (context_.store.synced_batch() < parts_->ring_batch) return;
   if (parts_->first_ring != nullptr) Follow(std::exchange(parts_->first_ring, nullptr));
   if (context_.ring != nullptr) parts_->stored_epoch = context_.ring->epoch();
 }
@@ -305,7 +322,12 @@ void Replicator::ReleaseHeld() {
 
 // ---- Stopping ----
 
-const absl::Status& Replicator::verdict() const { return parts_->lineage.verdict(); }
+const absl::Status& Replicator::verdict() const {
+  for (const Summary& lane : parts_->other_lanes) {
+    if (!lane.verdict.ok()) return lane.verdict;
+  }
+  return parts_->lineage.verdict();
+}
 
 void Replicator::BeginStop() {
   context_.self.stopping = true;
@@ -313,6 +335,7 @@ void Replicator::BeginStop() {
 }
 
 bool Replicator::drained() const {
+  if (!std::ranges::all_of(parts_->other_lanes, &Summary::drained)) return false;
   for (size_t index = 0; index < parts_->replicas.size(); ++index) {
     const auto range = static_cast<RangeId>(index);
     const auto could_take_over = [&](NodeId node) {
@@ -335,6 +358,7 @@ bool Replicator::Serves(RangeId range) const {
 }
 
 bool Replicator::CaughtUp() const {
+  if (!std::ranges::all_of(parts_->other_lanes, &Summary::caught_up)) return false;
   const Ring* ring = context_.ring.get();
   const auto is_self = [&](const v1::Member& member) {
     return NodeId{member.id()} == context_.self.id;
@@ -351,6 +375,10 @@ bool Replicator::CaughtUp() const {
 
 std::vector<RangeId> Replicator::RangesReadyToAdvance() const {
   std::vector<RangeId> ready;
+  for (const Summary& lane : parts_->other_lanes) {
+    if (lane.ring == nullptr || lane.ring->epoch() != context_.ring->epoch()) continue;
+    ready.insert(ready.end(), lane.ready_to_advance.begin(), lane.ready_to_advance.end());
+  }
   for (size_t index = 0; index < parts_->replicas.size(); ++index) {
     const auto range = static_cast<RangeId>(index);
     const Placement& placement = context_.ring->PlacementOf(range);
@@ -365,6 +393,7 @@ std::vector<RangeId> Replicator::RangesReadyToAdvance() const {
 
 v1::ReplicationReport Replicator::Report() const {
   v1::ReplicationReport report = context_.counters;
+  for (const Summary& lane : parts_->other_lanes) Add(lane.report, report);
   for (size_t index = 0; index < parts_->replicas.size(); ++index) {
     if (!Serves(static_cast<RangeId>(index))) continue;
     v1::ReplicationReport::Led& led = *report.add_led();
@@ -373,6 +402,20 @@ v1::ReplicationReport Replicator::Report() const {
       led.add_behind(Raw(node));
   }
   return report;
+}
+
+Summary Replicator::Summarize() const {
+  return {.ring = context_.ring,
+          .verdict = verdict(),
+          .drained = context_.self.stopping && drained(),
+          .caught_up = CaughtUp(),
+          .ready_to_advance = RangesReadyToAdvance(),
+          .report = Report()};
+}
+
+void Replicator::OnSummary(uint32_t lane, Summary summary) {
+  if (summary.ring != nullptr) AdoptRing(summary.ring);
+  parts_->other_lanes.at(lane - 1) = std::move(summary);
 }
 
 void Replicator::PinSnapshots(uint64_t id, std::span<const RangeId> ranges) {

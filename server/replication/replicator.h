@@ -35,6 +35,16 @@ struct Snapshot {
   std::unique_ptr<storage::Cursor> rows;
 };
 
+// How one lane is doing, for the first lane to answer for the whole node.
+struct Summary {
+  RingPtr ring;
+  absl::Status verdict;
+  bool drained = false;
+  bool caught_up = false;
+  std::vector<RangeId> ready_to_advance;
+  v1::ReplicationReport report;
+};
+
 // One node's part in replicating the ranges of one lane. It owns no thread, socket or clock: its
 // caller feeds it whatever is ready, then calls Flush once.
 class Replicator {
@@ -91,6 +101,11 @@ class Replicator {
   // new replicas have caught up. In Joint, serving is enough (rule 7).
   std::vector<RangeId> RangesReadyToAdvance() const;
   v1::ReplicationReport Report() const;
+
+  // The verdict, `drained` and the three above cover the other lanes too, as they were last
+  // summarized to this one.
+  Summary Summarize() const;
+  void OnSummary(uint32_t lane, Summary summary);
 
   // For each of these ranges that this node serves, has all replicas that are in step take a
   // snapshot at one position. Each keeps it under `id` for half a minute.

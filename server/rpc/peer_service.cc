@@ -40,8 +40,8 @@ grpc::Status PeerService::Report(grpc::ServerContext* /*context*/, const v1::Pee
 
 grpc::Status PeerService::Pin(grpc::ServerContext* /*context*/, const v1::PeerRequest* request,
                               v1::Delivered* /*delivered*/) {
-  return ToGrpc(OnLoop(*request, [&group = request->group()](Node& node) {
-    node.replicator().PinSnapshots(group.id(), RangesOf(group));
+  return ToGrpc(OnLanes(*request, [&group = request->group()](replication::Replicator& lane) {
+    lane.PinSnapshots(group.id(), RangesOf(group));
   }));
 }
 
@@ -49,15 +49,15 @@ grpc::Status PeerService::Digest(grpc::ServerContext* context, const v1::PeerReq
                                  v1::Digests* digests) {
   std::vector<RangeId> missing = RangesOf(request->group());
   std::map<RangeId, replication::Snapshot> snapshots;
-  const auto collect = [&](Node& node) {
+  const auto collect = [&](replication::Replicator& lane) {
     for (const RangeId range : missing) {
-      auto snapshot = node.replicator().TakeSnapshot(request->group().id(), range);
+      auto snapshot = lane.TakeSnapshot(request->group().id(), range);
       if (snapshot) snapshots[range] = *std::move(snapshot);
     }
   };
   for (int poll = 0; poll < kSnapshotPolls && !missing.empty(); ++poll) {
     if (poll > 0) std::this_thread::sleep_for(kSnapshotPoll);
-    if (const absl::Status status = OnLoop(*request, collect); !status.ok()) return ToGrpc(status);
+    if (const absl::Status status = OnLanes(*request, collect); !status.ok()) return ToGrpc(status);
     std::erase_if(missing, [&](RangeId range) { return snapshots.contains(range); });
   }
 
@@ -68,6 +68,12 @@ grpc::Status PeerService::Digest(grpc::ServerContext* context, const v1::PeerReq
     *digests->add_digests() = *digest;
   }
   return grpc::Status::OK;
+}
+
+absl::Status PeerService::OnLanes(const v1::PeerRequest& request,
+                                  absl::FunctionRef<void(replication::Replicator&)> task) {
+  const absl::Status checked = OnLoop(request, [](Node& /*node*/) {});
+  return checked.ok() ? loop_.VisitLanes(task) : checked;
 }
 
 absl::Status PeerService::OnLoop(const v1::PeerRequest& request,

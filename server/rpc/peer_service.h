@@ -22,6 +22,9 @@ class PeerService final : public v1::Peer::Service {
  private:
   // Has the loop run the task, if the request is meant for this node and names only real ranges.
   absl::Status OnLoop(const v1::PeerRequest& request, absl::AnyInvocable<void(Node&)> task);
+  // The same, on the loop of each lane.
+  absl::Status OnLanes(const v1::PeerRequest& request,
+                       absl::FunctionRef<void(replication::Replicator&)> task);
 
   runtime::Loop& loop_;
 };

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <limits>
+#include <thread>
 
 #include <CLI/CLI.hpp>
 #include <absl/strings/ascii.h>
@@ -78,6 +80,8 @@ struct Flags {
   std::string advertise_peer;
   std::vector<std::string> seeds;
   uint64_t memory = 1 * kGiB;
+  // The other half of the cores is for the disk, compaction, gRPC and the kernel.
+  int threads = static_cast<int>(std::max(std::thread::hardware_concurrency() / 2, 1U));
   bool insecure = false;
 };
 
@@ -114,6 +118,8 @@ void Declare(CLI::App& app, Flags& flags, NodeOptions& node) {
   option("vnodes", "COUNT", node.vnodes, "Ranges in the ring, read at founding. Default: 1024");
   option("memory", "SIZE", flags.memory, "For caches, memtables and queues. Default: 1GiB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""));
+  option("threads", "COUNT", flags.threads,
+         "Event loops, rounded down to 1, 2, 4, 8 or 16. Default: half of the cores");
   flag("insecure", flags.insecure, "Listen outside loopback, where anyone may read and write");
 
   const std::string file = Environment("GYRE_CONFIG");
@@ -243,6 +249,8 @@ void Complete(const Flags& flags, Config& config) {
            FormatBytes(flags.memory), FormatBytes(kLeastMemory), FormatBytes(kMostMemory));
   }
   config.memory_bytes = flags.memory;
+  if (flags.threads < 1) Refuse("--threads", "{} will not do; give 1 or more", flags.threads);
+  config.node.lanes = std::bit_floor(std::min<uint32_t>(flags.threads, replication::kMostLanes));
 
   ChooseDoors(flags, config);
   ChooseAdvertised(flags, config);

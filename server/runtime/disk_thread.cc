@@ -10,10 +10,11 @@
 
 namespace gyre::runtime {
 
-DiskThread::DiskThread(storage::Engine& engine, Poller& poller, Poller::Task synced)
-    : engine_(engine), poller_(poller), synced_(std::move(synced)), thread_([this] { Run(); }) {}
+DiskThread::DiskThread(storage::Engine& engine, storage::BatchNumber written)
+    : engine_(engine), next_(written + 1), thread_([this] { Run(); }) {}
 
-DiskThread::~DiskThread() {
+void DiskThread::End() {
+  if (!thread_.joinable()) return;
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
@@ -22,29 +23,35 @@ DiskThread::~DiskThread() {
   thread_.join();
 }
 
-void DiskThread::Write(const storage::Batch& batch) {
+void DiskThread::Write(const storage::Batch& batch, absl::AnyInvocable<void()> synced) {
   {
     const std::scoped_lock lock(mutex_);
-    GYRE_CHECK(waiting_ == nullptr);
-    waiting_ = &batch;
+    GYRE_CHECK(batch.number >= next_);
+    waiting_[batch.number] = {&batch, std::move(synced)};
   }
   changed_.notify_one();
 }
 
-const storage::Batch* DiskThread::Take() {
+bool DiskThread::Take(Group& group) {
+  group.batches.clear();
+  group.synced.clear();
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return waiting_ != nullptr || stopping_; });
-  return std::exchange(waiting_, nullptr);
+  changed_.wait(lock, [this] { return waiting_.contains(next_) || stopping_; });
+  for (; auto ready = waiting_.extract(next_); ++next_) {
+    group.batches.push_back(ready.mapped().first);
+    group.synced.push_back(std::move(ready.mapped().second));
+  }
+  return !group.batches.empty();
 }
 
 void DiskThread::Run() {
   ::pthread_setname_np(::pthread_self(), "gyre-disk");
-  while (const storage::Batch* batch = Take()) {
-    if (const absl::Status status = engine_.Write(*batch); !status.ok()) {
+  for (Group group; Take(group);) {
+    if (const absl::Status status = engine_.WriteAll(group.batches); !status.ok()) {
       spdlog::critical("exiting, because a write to the disk failed: {}", MessageOf(status));
       std::_Exit(EXIT_FAILURE);
     }
-    poller_.Post([this] { synced_(); });
+    for (absl::AnyInvocable<void()>& synced : group.synced) synced();
   }
 }
 

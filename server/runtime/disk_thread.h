@@ -1,36 +1,46 @@
 #pragma once
 
 #include <condition_variable>
+#include <map>
 #include <mutex>
 #include <thread>
+#include <vector>
 
-#include "server/runtime/poller.h"
+#include <absl/functional/any_invocable.h>
+
 #include "storage/engine.h"
 
 namespace gyre::runtime {
 
-// Writes and syncs one batch at a time, so that the loop never waits for the disk. A write that
-// fails ends the process on the spot, since nobody knows what the disk then holds.
+// Writes the batches of all loops, so that no loop waits for the disk. They go in the order of
+// their numbers, and those that are ready together share one fsync. A write that fails ends the
+// process on the spot, since nobody knows what the disk then holds.
 class DiskThread {
  public:
-  // The poller's thread runs `synced` after each batch.
-  DiskThread(storage::Engine& engine, Poller& poller, Poller::Task synced);
-  // Waits for the batch that is being written.
-  ~DiskThread();
+  // `written` is the number of the engine's last batch.
+  DiskThread(storage::Engine& engine, storage::BatchNumber written);
+  ~DiskThread() { End(); }
 
-  // The batch must stay valid until `synced`.
-  void Write(const storage::Batch& batch);
+  // The batch must stay valid until `synced`, which runs on the disk's thread.
+  void Write(const storage::Batch& batch, absl::AnyInvocable<void()> synced);
+  // Waits for what is being written.
+  void End();
 
  private:
+  struct Group {
+    std::vector<const storage::Batch*> batches;
+    std::vector<absl::AnyInvocable<void()>> synced;
+  };
+
   void Run();
-  const storage::Batch* Take();  // Null when it is time to stop.
+  bool Take(Group& group);  // False when it is time to stop.
 
   storage::Engine& engine_;
-  Poller& poller_;
-  Poller::Task synced_;
 
-  std::mutex mutex_;  // Guards the next two.
-  const storage::Batch* waiting_ = nullptr;
+  std::mutex mutex_;  // Guards the next three.
+  std::map<storage::BatchNumber, std::pair<const storage::Batch*, absl::AnyInvocable<void()>>>
+      waiting_;
+  storage::BatchNumber next_;
   bool stopping_ = false;
   std::condition_variable changed_;
   std::thread thread_;

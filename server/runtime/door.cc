@@ -93,10 +93,7 @@ Door::Door(Poller& poller, Descriptor listening, Admission admission, std::strin
       new_session_(std::move(new_session)),
       scratch_(kReadBytes),
       listener_(poller, std::move(listening), admission, std::move(apology),
-                [this](Descriptor socket) {
-                  connections_.emplace_front(*this, std::move(socket));
-                  connections_.front().Start(connections_.begin());
-                }) {
+                [this](Descriptor socket) { Deal(std::move(socket)); }) {
   poller_.OnTick([this] {
     lingering_.remove_if([](const Connection& connection) { return connection.MayClose(); });
   });
@@ -104,7 +101,21 @@ Door::Door(Poller& poller, Descriptor listening, Admission admission, std::strin
 
 Door::~Door() = default;
 
+void Door::Deal(Descriptor socket) {
+  Door& door = *doors_[dealt_++ % doors_.size()];
+  if (&door == this) return Serve(std::move(socket));
+  door.poller_.Post(
+      [&door, socket = std::move(socket)]() mutable { door.Serve(std::move(socket)); });
+}
+
+void Door::Serve(Descriptor socket) {
+  if (closed_) return;
+  connections_.emplace_front(*this, std::move(socket));
+  connections_.front().Start(connections_.begin());
+}
+
 void Door::Close() {
+  closed_ = true;
   listener_.Close();
   for (Connection& connection : connections_) connection.EndInput();
 }

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,9 @@ class Door {
        NewSession new_session);
   ~Door();
 
+  // From now on, deals new connections out among these doors, each on a poller of its own.
+  void ShareWith(std::span<Door* const> doors) { doors_.assign(doors.begin(), doors.end()); }
+
   // Takes no more connections or input. Each connection closes once it has all its answers.
   void Close();
   bool empty() const;
@@ -30,11 +34,17 @@ class Door {
  private:
   class Connection;
 
+  void Deal(Descriptor socket);
+  void Serve(Descriptor socket);
+
   Poller& poller_;
   NewSession new_session_;
   std::vector<char> scratch_;  // All read into this, so that an idle connection holds no buffer.
   std::list<Connection> connections_;
   std::list<Connection> lingering_;  // Their sessions are over.
+  std::vector<Door*> doors_ = {this};
+  size_t dealt_ = 0;
+  bool closed_ = false;
   Listener listener_;
 };
 

@@ -30,10 +30,10 @@ constexpr size_t kArenaBlockBytes = 512 * kKiB;
 }  // namespace
 
 struct Link::Connection final : Poller::Watcher {
-  Connection(Link& owner, NodeId dialled_peer, Descriptor accepted)
+  Connection(Link& owner, PeerLane dialled_peer, Descriptor accepted)
       : link(owner),
-        peer(dialled_peer),
-        dialled(dialled_peer != kNoNode),
+        peer(std::move(dialled_peer)),
+        dialled(peer.first != kNoNode),
         socket(std::move(accepted)) {}
   ~Connection() { Watch({}); }
 
@@ -47,7 +47,7 @@ struct Link::Connection final : Poller::Watcher {
   }
 
   Link& link;
-  NodeId peer;  // Of an accepted connection, unknown until it is proven.
+  PeerLane peer;  // Of an accepted connection, unknown until it is proven.
   const bool dialled;
   Descriptor socket;  // Invalid until it is dialled, and after it is closed.
   ByteQueue input;
@@ -75,7 +75,7 @@ Link::Link(Poller& poller, Descriptor listening, Admission admission, NodeId sel
       arena_(arena_block_.data(), arena_block_.size()),
       resolver_(poller),
       listener_(poller, std::move(listening), admission, "", [this](Descriptor socket) {
-        connections_.emplace_back(*this, kNoNode, std::move(socket)).Watch({.read = true});
+        connections_.emplace_back(*this, PeerLane(), std::move(socket)).Watch({.read = true});
       }) {
   poller_.OnTick([this] { OnTick(); });
 }
@@ -83,8 +83,9 @@ Link::Link(Poller& poller, Descriptor listening, Admission admission, NodeId sel
 Link::~Link() = default;
 
 void Link::Send(NodeId peer, const v1::Frame& frame) {
-  Connection*& connection = peers_[peer].connection;
-  if (connection == nullptr) connection = &connections_.emplace_back(*this, peer, Descriptor());
+  const PeerLane to = {peer, frame.to_lane()};
+  Connection*& connection = peers_[to].connection;
+  if (connection == nullptr) connection = &connections_.emplace_back(*this, to, Descriptor());
   if (connection->output.size() > kMaxUnsentBytes ||
       !connection->writer.Append(frame, connection->output)) {
     connection->overflowed = true;
@@ -106,7 +107,7 @@ void Link::Flush() {
 void Link::Dial(Connection& connection) {
   Peer& peer = peers_[connection.peer];
   if (peer.resolving || poller_.now() < peer.next_dial) return;
-  const std::optional<std::string> text = host_.LinkAddressOf(connection.peer);
+  const std::optional<std::string> text = host_.LinkAddressOf(connection.peer.first);
   if (!text.has_value()) return;
 
   ++peer.dials;
@@ -165,12 +166,30 @@ void Link::Read(Connection& connection) {
       return Break(connection, MessageOf(taken.status()));
     }
     if (!*taken) return;
+    if (!lanes_.empty() && frame.to_lane() != 0) return PassOn(connection, frame.to_lane());
     Deliver(connection, frame);
   }
 }
 
+// The frame that named the lane is lost, like any other may be.
+void Link::PassOn(Connection& connection, uint32_t lane) {
+  if (connection.peer.first != kNoNode || lane >= lanes_.size()) {
+    return Break(connection, "it spoke to another lane");
+  }
+  connection.Watch({});
+  Link& link = *lanes_[lane];
+  link.poller_.Post([&link, socket = std::move(connection.socket), reader = connection.reader,
+                     input = std::string(connection.input.view())]() mutable {
+    Connection& taken = link.connections_.emplace_back(link, PeerLane(), std::move(socket));
+    taken.reader = reader;
+    taken.input.Append(input);
+    taken.Watch({.read = true});
+  });
+  Close(connection);
+}
+
 void Link::Deliver(Connection& connection, v1::Frame& frame) {
-  const NodeId from{frame.from()};
+  const PeerLane from = {NodeId{frame.from()}, frame.lane()};
   const uint64_t boot = frame.boot();
   const uint64_t number = frame.number();
   const replication::Replicator::Reception reception = host_.OnFrame(frame);
@@ -183,7 +202,7 @@ void Link::Deliver(Connection& connection, v1::Frame& frame) {
     return;
   }
   if (!reception.accepted) return;
-  if (connection.peer != kNoNode && connection.peer != from) {
+  if (connection.peer.first != kNoNode && connection.peer != from) {
     return Break(connection, "another node answered");
   }
 
@@ -207,7 +226,7 @@ bool Link::Supersedes(const Connection& challenger, const Connection& holder) co
   // A peer sends on one connection at a time, so its latest frame shows which.
   if (holder.proven) return challenger.boot != holder.boot || challenger.number > holder.number;
   // Both ends dialled at once. The lower id's connection wins, unless it never got through.
-  return !holder.written || challenger.peer < self_;
+  return !holder.written || challenger.peer.first < self_;
 }
 
 void Link::Break(Connection& connection, std::string_view why) {
@@ -215,8 +234,8 @@ void Link::Break(Connection& connection, std::string_view why) {
   Close(connection);
   if (!in_use) return;
   spdlog::info("lost the link to {}: {}",
-               Printable(host_.LinkAddressOf(connection.peer).value_or("a peer")), why);
-  host_.OnLinkDown(connection.peer);
+               Printable(host_.LinkAddressOf(connection.peer.first).value_or("a peer")), why);
+  host_.OnLinkDown(connection.peer.first, connection.peer.second);
   poller_.StayAwake();
 }
 

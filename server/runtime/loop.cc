@@ -2,7 +2,8 @@
 
 namespace gyre::runtime {
 
-Loop::Loop(Poller& poller, Node& node) : poller_(poller), node_(node) {
+Loop::Loop(Poller& poller, Node& node, Courier& courier)
+    : poller_(poller), node_(node), courier_(courier) {
   node_.Tick(std::chrono::steady_clock::now());
   poller_.OnTick([this] { node_.Tick(poller_.now()); });
 }
@@ -21,8 +22,7 @@ absl::Status Loop::Readiness() {
 }
 
 void Loop::Submit(v1::Request&& request, replication::Done&& done) {
-  node_.replicator().Submit(std::move(request), std::move(done));
-  poller_.StayAwake();
+  courier_.Submit(std::move(request), std::move(done));
 }
 
 void Loop::Turn(Outbox& out) {

@@ -10,11 +10,13 @@
 #include "base/units.h"
 #include "gyre/v1/kv.pb.h"
 #include "server/node.h"
+#include "server/runtime/courier.h"
 #include "server/runtime/poller.h"
 
 namespace gyre::runtime {
 
-// Drives the node from one thread, and is the only way for other threads to reach it.
+// The main loop. It drives the node from one thread, and is the only way for other threads to reach
+// it.
 class Loop {
  public:
   // The node's outbox, holding effects back until the node has given all of them.
@@ -26,7 +28,7 @@ class Loop {
   template <typename T>
   using Reply = absl::AnyInvocable<void(absl::StatusOr<T>)>;
 
-  Loop(Poller& poller, Node& node);
+  Loop(Poller& poller, Node& node, Courier& courier);
 
   // For any thread: has the loop run the task, which must not block. Tasks run in order. Once the
   // process is ending, they are destroyed instead.
@@ -55,6 +57,11 @@ class Loop {
     return Await<T>([&question](Node& node, Reply<T> reply) { reply(question(node)); });
   }
 
+  // For other threads: Courier::VisitAll.
+  absl::Status VisitLanes(absl::FunctionRef<void(replication::Replicator&)> visit) {
+    return courier_.VisitAll(visit);
+  }
+
   // All that follows is for the loop's own thread.
 
   Poller& poller() { return poller_; }
@@ -63,7 +70,7 @@ class Loop {
   // OK if the node has caught up and is not stopping. Otherwise says what it waits for.
   absl::Status Readiness();
 
-  // Replicator::Submit, and makes sure that a flush follows before the loop sleeps.
+  // Courier::Submit.
   void Submit(v1::Request&& request, replication::Done&& done);
 
   // Sleeps until something is ready or a tick is due, takes in all of it, and flushes once.
@@ -72,6 +79,7 @@ class Loop {
  private:
   Poller& poller_;
   Node& node_;
+  Courier& courier_;
 };
 
 }  // namespace gyre::runtime

@@ -77,11 +77,15 @@ class RocksEngine final : public Engine {
         bulk_options_(database_.BulkTableOptions()),
         reclaimer_(database_) {}
 
-  absl::Status Write(const Batch& batch) override {
-    rocksdb::Status status = WriteRuns(batch.runs);
-    if (status.ok()) status = WriteAtomicPart(batch);
-    if (!status.ok()) return database_.Explain("write", status);
-    reclaimer_.OnWritten(batch);
+  absl::Status WriteAll(std::span<const Batch* const> batches) override {
+    for (const Batch* batch : batches) {
+      const rocksdb::Status status = WriteRuns(batch->runs);
+      if (!status.ok()) return database_.Explain("write", status);
+      AddAtomicPart(*batch);
+    }
+    if (const rocksdb::Status status = Sync(); !status.ok())
+      return database_.Explain("write", status);
+    for (const Batch* batch : batches) reclaimer_.OnWritten(*batch);
     return absl::OkStatus();
   }
 
@@ -170,7 +174,7 @@ class RocksEngine final : public Engine {
     return status.ok() ? writer.Finish() : status;
   }
 
-  rocksdb::Status WriteAtomicPart(const Batch& batch) {
+  void AddAtomicPart(const Batch& batch) {
     for (const Batch::Row& row : batch.writes) Add(row);
     for (const KeySpan& span : batch.erasures) {
       Added(write_batch_.DeleteRange(database_.rows(), span.begin, span.end));
@@ -179,7 +183,9 @@ class RocksEngine final : public Engine {
       Added(write_batch_.Put(database_.records(), name, value));
     }
     Added(write_batch_.Put(database_.journal(), NumberKey(batch.number), batch.journal_row));
+  }
 
+  rocksdb::Status Sync() {
     rocksdb::WriteOptions options;
     options.sync = true;
     rocksdb::Status status = database_->Write(options, &write_batch_);

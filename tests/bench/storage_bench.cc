@@ -127,7 +127,6 @@ void ApplyWrites(Node& node, size_t count, size_t ranges, Noise& noise) {
   v1::Row& row = *entry.add_rows();
   v1::Receipt& receipt = *entry.mutable_receipt();
   receipt.set_client(1);
-  receipt.add_results();
   for (size_t i = 0; i < count; ++i) {
     const uint64_t key = noise.Below(1'000'000);
     const auto range = static_cast<RangeId>(key % ranges);
@@ -138,7 +137,7 @@ void ApplyWrites(Node& node, size_t count, size_t ranges, Noise& noise) {
     receipt.set_seq(seq);
     receipt.set_number(seq);
     receipt.set_lowest_awaited(seq);
-    receipt.mutable_results(0)->set_revision(seq);
+    receipt.set_results(std::to_string(seq));
     node->Apply(range, entry);
   }
 }

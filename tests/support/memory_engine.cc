@@ -26,7 +26,12 @@ class CopiedCursor final : public Cursor {
 
 }  // namespace
 
-absl::Status MemoryEngine::Write(const Batch& batch) {
+absl::Status MemoryEngine::WriteAll(std::span<const Batch* const> batches) {
+  for (const Batch* batch : batches) WriteOne(*batch);
+  return absl::OkStatus();
+}
+
+void MemoryEngine::WriteOne(const Batch& batch) {
   WriteOnlyRuns(batch);
   for (const Batch::Row& row : batch.writes) WriteRow(row);
   for (const KeySpan& span : batch.erasures) {
@@ -39,7 +44,6 @@ absl::Status MemoryEngine::Write(const Batch& batch) {
 
   GYRE_CHECK(journal_.emplace(batch.number, batch.journal_row).second);
   journal_.erase(journal_.begin(), journal_.lower_bound(batch.journal_start));
-  return absl::OkStatus();
 }
 
 void MemoryEngine::WriteOnlyRuns(const Batch& batch) {

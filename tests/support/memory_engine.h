@@ -15,7 +15,7 @@ namespace gyre::storage {
 // batch that is never written. A copy is a cloned disk.
 class MemoryEngine final : public Engine {
  public:
-  absl::Status Write(const Batch& batch) override;
+  absl::Status WriteAll(std::span<const Batch* const> batches) override;
   // What a crash in the middle of Write can leave.
   void WriteOnlyRuns(const Batch& batch);
 
@@ -29,6 +29,7 @@ class MemoryEngine final : public Engine {
   size_t journal_bytes() const;
 
  private:
+  void WriteOne(const Batch& batch);
   void WriteRow(const Batch::Row& row);
 
   std::map<std::string, std::string, std::less<>> rows_;

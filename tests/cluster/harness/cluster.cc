@@ -21,10 +21,10 @@ Node::Node(std::string name, Doors doors, std::filesystem::path data_dir, const 
       command_(Words{kGyred, "--name", name_, "--listen", doors_.grpc(), "--data-dir", data_dir_} +
                flags) {}
 
-void Node::Start() {
+void Node::Start(const Words& more_flags) {
   GYRE_CHECK(state_ == State::kDown);
   earlier_log_ = log();
-  process_.emplace(command_);
+  process_.emplace(command_ + more_flags);
   state_ = State::kAwake;
 }
 

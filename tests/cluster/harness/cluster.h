@@ -29,7 +29,8 @@ class Node {
   // The latest, whether or not it still runs.
   Process& process() { return *process_; }
 
-  void Start();
+  // The flags count for this start only.
+  void Start(const Words& more_flags = {});
   void Kill();
   // Sends SIGTERM, and waits for the exit.
   Output Stop();

@@ -59,7 +59,7 @@ class Sockets : public testing::Test {
       answer->set_rejection("a copy");
       return {.rejection = std::move(answer)};
     }
-    void OnLinkDown(NodeId peer) override { lost.push_back(peer); }
+    void OnLinkDown(NodeId peer, uint32_t /*lane*/) override { lost.push_back(peer); }
     std::optional<std::string> LinkAddressOf(NodeId /*peer*/) override { return peer_address; }
 
     void Send(const Station& to, size_t padding = 0) {

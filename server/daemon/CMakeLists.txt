@@ -1,0 +1,1 @@
+gyre_library(gyre_daemon FOLDERS . PUBLIC gyre_redis gyre_rpc gyre_runtime PRIVATE spdlog::spdlog)
