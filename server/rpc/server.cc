@@ -106,14 +106,13 @@ struct Server::Parts {
   std::unique_ptr<grpc::Server> server;
 };
 
-Server::Server(runtime::Loop& loop, runtime::Descriptor listening, runtime::Admission admission)
+Server::Server(runtime::Loop& loop, Descriptor listening, runtime::Admission admission)
     : parts_(std::make_unique<Parts>(loop, NewBuilder())),
-      listener_(loop.poller(), std::move(listening), admission, "",
-                [this](runtime::Descriptor socket) {
-                  grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters accepted;
-                  accepted.fd = socket.Release();
-                  parts_->acceptor->HandleNewConnection(&accepted);
-                }) {}
+      listener_(loop.poller(), std::move(listening), admission, "", [this](Descriptor socket) {
+        grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters accepted;
+        accepted.fd = socket.Release();
+        parts_->acceptor->HandleNewConnection(&accepted);
+      }) {}
 
 Server::~Server() = default;
 

@@ -12,7 +12,7 @@ namespace gyre::rpc {
 // The gRPC door with all its services, and gossip's way out. For the loop's thread.
 class Server {
  public:
-  Server(runtime::Loop& loop, runtime::Descriptor listening, runtime::Admission admission);
+  Server(runtime::Loop& loop, Descriptor listening, runtime::Admission admission);
   // Waits for gRPC's threads, so the poller must be closed and the node destroyed by then.
   ~Server();
 

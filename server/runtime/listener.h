@@ -7,7 +7,7 @@
 
 #include <absl/functional/any_invocable.h>
 
-#include "server/runtime/descriptor.h"
+#include "base/descriptor.h"
 #include "server/runtime/poller.h"
 
 namespace gyre::runtime {

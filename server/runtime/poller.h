@@ -7,8 +7,8 @@
 #include <absl/functional/any_invocable.h>
 #include <sys/epoll.h>
 
+#include "base/descriptor.h"
 #include "base/units.h"
-#include "server/runtime/descriptor.h"
 
 namespace gyre::runtime {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/runtime/descriptor.h"
+#include "base/descriptor.h"
 #include "server/runtime/listener.h"
 #include "server/runtime/poller.h"
 

@@ -7,8 +7,8 @@
 
 #include <absl/status/statusor.h>
 
+#include "base/descriptor.h"
 #include "server/runtime/address.h"
-#include "server/runtime/descriptor.h"
 
 // TCP sockets that never block, and never hold back small writes.
 namespace gyre::runtime {

@@ -12,8 +12,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
 #include "base/text.h"
-#include "storage/rocks/descriptor.h"
 #include "storage/rocks/rocks_engine.h"
 
 namespace gyre::storage {

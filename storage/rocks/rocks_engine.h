@@ -5,9 +5,9 @@
 
 #include <absl/status/statusor.h>
 
+#include "base/descriptor.h"
 #include "storage/engine.h"
 #include "storage/rocks/data_directory.h"
-#include "storage/rocks/descriptor.h"
 
 namespace gyre::storage {
 

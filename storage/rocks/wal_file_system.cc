@@ -13,8 +13,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
 #include "base/units.h"
-#include "storage/rocks/descriptor.h"
 #include "storage/rocks/wal_format.h"
 
 namespace gyre::storage {

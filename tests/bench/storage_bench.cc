@@ -17,9 +17,9 @@
 #include <sys/resource.h>
 
 #include "base/check.h"
+#include "base/descriptor.h"
 #include "base/text.h"
 #include "storage/rocks/data_directory.h"
-#include "storage/rocks/descriptor.h"
 #include "storage/store.h"
 #include "tests/support/temporary_directory.h"
 

@@ -4,7 +4,7 @@
 
 #include <unistd.h>
 
-namespace gyre::runtime {
+namespace gyre {
 
 // Owns a file descriptor, or none.
 class Descriptor {
@@ -28,4 +28,4 @@ class Descriptor {
   int number_ = -1;
 };
 
-}  // namespace gyre::runtime
+}  // namespace gyre
