@@ -67,11 +67,15 @@ std::vector<std::string> AdviceFor(const v1::ClusterStatus& status) {
         status.change().ranges(),
         status.ring().phase() == v1::Ring::STABLE ? "" : " To turn back, run: gyre cancel"));
   }
-  for (const std::string& name : MembersDown(status)) {
-    lines.push_back(fmt::format(
-        "{0} is down. Start gyred there; if its data is lost, start an empty node and run: "
-        "gyre replace {0} NEW",
-        Printable(name)));
+  for (const v1::NodeStatus& node : status.nodes()) {
+    if (node.up() || node.state() == v1::NodeStatus::PENDING) continue;
+    const std::string name = Printable(node.name());
+    const std::string otherwise =
+        node.state() == v1::NodeStatus::JOINING
+            ? "if it is gone for good, run: gyre cancel"
+            : fmt::format("if its data is lost, start an empty node and run: gyre replace {} NEW",
+                          name);
+    lines.push_back(fmt::format("{} is down. Start gyred there; {}", name, otherwise));
   }
   for (const v1::NodeStatus& node : status.nodes()) {
     if (node.note().empty()) continue;
