@@ -16,6 +16,12 @@
 #include "server/runtime/socket.h"
 #include "storage/rocks/data_directory.h"
 
+// Read by jemalloc. Huge pages spare the loops most of their TLB misses, and few arenas keep an
+// idle node from holding many such pages.
+extern "C" {
+const char* malloc_conf = "thp:always,metadata_thp:auto,narenas:2";
+}
+
 namespace gyre::runtime {
 namespace {
 

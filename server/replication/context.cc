@@ -19,8 +19,8 @@ bool Context::QuorumIsUp(RangeId range) {
   return ring->PlacementOf(range).HasQuorum([&](NodeId node) { return IsUp(node, range); });
 }
 
-v1::RangeMessage& Context::Send(Peer& peer, RangeId range, Ballot ballot) {
-  return Address(*peer.Outgoing().add_messages(), range, ballot);
+v1::RangeMessage& Context::Send(Peer& peer, RangeId range, Ballot ballot, bool can_wait) {
+  return Address(*peer.Outgoing(0, can_wait).add_messages(), range, ballot);
 }
 
 v1::RangeMessage& Context::SendOnceSynced(NodeId to, RangeId range, Ballot ballot) {

@@ -34,7 +34,7 @@ struct Context {
   bool QuorumIsUp(RangeId range);
 
   // A message for the caller to fill in, to go with the next flush. The peer must be up.
-  v1::RangeMessage& Send(Peer& peer, RangeId range, Ballot ballot);
+  v1::RangeMessage& Send(Peer& peer, RangeId range, Ballot ballot, bool can_wait = false);
   // The same, but it leaves only once every change so far is synced. `to` may be this node.
   v1::RangeMessage& SendOnceSynced(NodeId to, RangeId range, Ballot ballot);
 

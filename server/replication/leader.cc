@@ -125,6 +125,14 @@ void Leader::Write(const v1::Request& request, Asker asker) {
     entry.set_evicted(receipts.LeastRecentClient());
   }
 
+  // The follower that forwarded the write must hear from us anyway. If it completes a quorum, the
+  // others can take the entry with their next frame.
+  const Follower* forwarder = asker.peer == nullptr ? nullptr : Find(asker.peer->id());
+  if (forwarder != nullptr && InStep(*forwarder) && forwarder->peer->disk_wait() <= kTickInterval &&
+      MakesQuorumWithUs(*asker.peer)) {
+    message.set_awaited(Raw(forwarder->id));
+  }
+
   const size_t bytes = entry.ByteSizeLong();
   context_.store.Apply(range_, entry);
   Replicate(message, bytes);
@@ -142,7 +150,10 @@ void Leader::Replicate(v1::RangeMessage& message, size_t bytes) {
     } else if (follower.catch_up != nullptr && !follower.catch_up->started()) {
       follower.catch_up->NoteChanges(message.entry());
     } else {
-      follower.peer->Outgoing(bytes).mutable_messages()->UnsafeArenaAddAllocated(&message);
+      const bool can_wait = message.awaited() != 0 && NodeId{message.awaited()} != follower.id;
+      follower.peer->Outgoing(bytes, can_wait)
+          .mutable_messages()
+          ->UnsafeArenaAddAllocated(&message);
       follower.told = state_.committed;
     }
   }

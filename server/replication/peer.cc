@@ -116,12 +116,14 @@ bool Peer::GoDown() {
   return std::exchange(up_, false);
 }
 
-v1::Frame& Peer::Outgoing(size_t bytes) {
+v1::Frame& Peer::Outgoing(size_t bytes, bool can_wait) {
   GYRE_CHECK(up_);
   bytes += kMessageOverhead;
   if (pending_.empty() || pending_.back().bytes + bytes > kFrameBytes) {
     pending_.push_back({google::protobuf::Arena::CreateMessage<v1::Frame>(&arena_), 0});
+    pending_.back().frame->set_can_wait(true);
   }
+  if (!can_wait) pending_.back().frame->clear_can_wait();
   AddToOutgoing(bytes);
   return *pending_.back().frame;
 }

@@ -78,7 +78,7 @@ class Peer {
   bool CheckSilence(Instant now);
 
   // The frame that the next Flush sends, with room for about `bytes` more. Needs `up()`.
-  v1::Frame& Outgoing(size_t bytes = 0);
+  v1::Frame& Outgoing(size_t bytes = 0, bool can_wait = false);
   // Counts bytes that went into that frame before their size was known.
   void AddToOutgoing(size_t bytes);
   // Sends what is waiting, or a heartbeat if one is due.

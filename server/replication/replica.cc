@@ -156,6 +156,9 @@ void Replica::OnLeaderMessage(Ballot ballot, const Message& message) {
     if (ballot > state_.promised) context_.store.Promise(range_, ballot);
   }
 
+  const NodeId awaited{message.awaited()};
+  if (!message.has_commit() && (awaited == kNoNode || awaited == context_.self.id)) awaited_ = true;
+
   if (message.has_entry()) OnEntry(message.entry());
   if (message.has_announce()) OnAnnounce(message.announce());
   if (message.has_part()) OnPart(message.part());
@@ -191,8 +194,11 @@ void Replica::OnDurable(Position position) {
     leading_->OnHolding(leader, position.seq);
     HandOverIfReady();
   } else if (leader != context_.self.id && context_.IsUp(leader, range_)) {
-    Message& message = context_.Send(context_.PeerOf(leader, range_), range_, position.ballot);
-    message.mutable_holding()->set_seq(position.seq);
+    Peer& peer = context_.PeerOf(leader, range_);
+    context_.Send(peer, range_, position.ballot, !awaited_)
+        .mutable_holding()
+        ->set_seq(position.seq);
+    if (position == state_.position) awaited_ = false;
   }
 }
 

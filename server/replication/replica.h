@@ -66,6 +66,7 @@ class Replica {
   NodeId leader_ = kNoNode;
   std::unique_ptr<Staging> staging_;
   Seq leader_committed_ = 0;
+  bool awaited_ = false;      // The leader is waiting to hear of something that we have taken.
   bool out_of_step_ = false;  // The leader has been told, and will announce itself again.
   bool needs_whole_ = false;
 

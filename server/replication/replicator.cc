@@ -24,6 +24,14 @@ constexpr Duration kDiskMemory = 5s;
 // Time in which this process did not run is no evidence against its peers or its disk.
 constexpr Duration kLongestTick = 100ms;
 
+template <typename T>
+void PrefetchObject(const T& object) {
+  constexpr size_t kCacheLine = 64;
+  for (size_t offset = 0; offset < sizeof(T); offset += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const char*>(&object) + offset);
+  }
+}
+
 void Add(const v1::ReplicationReport& part, v1::ReplicationReport& sum) {
   sum.mutable_led()->MergeFrom(part.led());
   sum.set_partial_installs(sum.partial_installs() + part.partial_installs());
@@ -138,6 +146,15 @@ Replica* Replicator::ReplicaOf(uint32_t range) const {
   return range < parts_->replicas.size() ? parts_->replicas[range].get() : nullptr;
 }
 
+// Between two turns, other processes push a range out of the processor's caches. Asking for all of
+// a batch's ranges first lets those misses overlap.
+void Replicator::Prefetch(uint32_t range) const {
+  const Replica* replica = ReplicaOf(range);
+  if (replica == nullptr) return;
+  PrefetchObject(*replica);
+  PrefetchObject(context_.store.state(static_cast<RangeId>(range)));
+}
+
 // ---- Inputs ----
 
 void Replicator::Submit(v1::Request request, Done done) {
@@ -179,6 +196,9 @@ Replicator::Reception Replicator::OnFrame(v1::Frame& frame) {
 
 void Replicator::Deliver(Peer& peer, v1::Frame& frame) {
   const NodeId from = peer.id();
+  for (const v1::RangeMessage& message : frame.messages()) Prefetch(message.range());
+  for (const v1::Forward& forward : frame.forwards()) Prefetch(forward.range());
+
   for (const v1::RangeMessage& message : frame.messages()) Deliver(from, message);
   if (frame.has_probe()) Confirm(peer, frame.probe());
   for (const v1::Confirmation& confirmation : frame.confirmations()) {
@@ -247,7 +267,9 @@ void Replicator::Interrupt(const Peer& peer) {
 void Replicator::OnSynced() {
   parts_->last_batch_took = context_.now - *std::exchange(parts_->sealed_at, std::nullopt);
   parts_->synced_at = context_.now;
-  for (const auto& [range, position] : context_.store.OnSynced()) {
+  const std::span<const storage::Store::Durable> moved = context_.store.OnSynced();
+  for (const storage::Store::Durable& durable : moved) Prefetch(Raw(durable.range));
+  for (const auto& [range, position] : moved) {
     if (Replica* replica = ReplicaOf(Raw(range))) replica->OnDurable(position);
   }
   context_.self.synced = context_.store.lifetime_batches();

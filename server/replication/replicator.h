@@ -125,6 +125,7 @@ class Replicator {
   void ReleaseHeld();
   void Pin(uint64_t id, RangeId range);
   Replica* ReplicaOf(uint32_t range) const;
+  void Prefetch(uint32_t range) const;
 
   std::unique_ptr<Parts> parts_;  // Behind a pointer, so that their headers stay in this folder.
   Context& context_;

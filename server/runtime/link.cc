@@ -55,6 +55,7 @@ struct Link::Connection final : Poller::Watcher {
   FrameReader reader;
   FrameWriter writer;
 
+  bool due = false;         // The output holds something that cannot wait.
   bool written = false;     // The other end may have seen it.
   bool proven = false;      // The host has accepted a frame from it.
   bool rejected = false;    // Its last frame is queued, and its input is ignored.
@@ -90,6 +91,7 @@ void Link::Send(NodeId peer, const v1::Frame& frame) {
       !connection->writer.Append(frame, connection->output)) {
     connection->overflowed = true;
   }
+  if (!frame.can_wait() || connection->output.size() >= kReadBytes) connection->due = true;
 }
 
 void Link::Flush() {
@@ -100,7 +102,7 @@ void Link::Flush() {
       continue;
     }
     if (!connection.socket.valid()) Dial(connection);
-    if (connection.socket.valid() && !connection.output.empty()) Write(connection);
+    if (connection.socket.valid() && connection.due) Write(connection);
   }
 }
 
@@ -141,6 +143,7 @@ void Link::Write(Connection& connection) {
   if (!bytes.has_value()) return Break(connection, "the connection broke");
   if (*bytes > 0) connection.written = true;
   connection.output.Consume(*bytes);
+  connection.due = !connection.output.empty();
   connection.Watch({.read = true, .write = !connection.output.empty()});
   if (connection.rejected && connection.output.empty()) EndWriting(connection.socket);
 }
@@ -197,7 +200,7 @@ void Link::Deliver(Connection& connection, v1::Frame& frame) {
   if (reception.rejection != nullptr) {
     // Closing now could reset the connection, and the reason with it.
     connection.writer.Append(*reception.rejection, connection.output);
-    connection.rejected = true;
+    connection.rejected = connection.due = true;
     StopUsing(connection);
     return;
   }
@@ -256,6 +259,7 @@ void Link::Close(Connection& connection) {
 void Link::OnTick() {
   connections_.remove_if([](const Connection& connection) { return connection.closed; });
   for (Connection& connection : connections_) {
+    connection.due = !connection.output.empty();
     connection.input.Shrink(kIdleBufferBytes);
     connection.output.Shrink(kIdleBufferBytes);
     const bool connecting = connection.dialled && !connection.written;
