@@ -13,7 +13,6 @@
 #include "membership/phases.h"
 #include "membership/planner.h"
 #include "proto/outcome.h"
-#include "server/data/evaluate.h"
 #include "server/redis/session.h"
 
 namespace gyre::redis {
@@ -57,7 +56,7 @@ class Conversation final : public Backend {
 
   void Submit(v1::Request&& request, replication::Done&& done) override {
     for (const v1::Operation& operation : request.operations()) {
-      EXPECT_EQ(ring()->RangeOf(data::KeyOf(operation)), RangeOf(request));
+      EXPECT_EQ(ring()->RangeOf(KeyOf(operation)), RangeOf(request));
       EXPECT_EQ(IsWrite(operation), IsWrite(request.operations(0)));
     }
     for (const Call& other : calls) EXPECT_NE(RangeOf(other.request), RangeOf(request));
@@ -113,7 +112,7 @@ class Conversation final : public Backend {
 
  private:
   RangeId RangeOf(const v1::Request& request) {
-    return ring()->RangeOf(data::KeyOf(request.operations(0)));
+    return ring()->RangeOf(KeyOf(request.operations(0)));
   }
 
   void Respond(size_t index, v1::Response response) {
@@ -125,7 +124,7 @@ class Conversation final : public Backend {
   }
 
   void Apply(const v1::Operation& operation, v1::Result& result) {
-    const std::string key(data::KeyOf(operation));
+    const std::string key(KeyOf(operation));
     const bool present = rows.contains(key);
     if (operation.has_put()) {
       if (present && operation.put().condition().if_absent()) {
