@@ -14,6 +14,7 @@ constexpr size_t kRowOverhead = 8;
 
 constexpr size_t kPartsInFlight = 16;
 constexpr size_t kIdlePartsPerTick = 8;
+constexpr double kBusynessKeptPerTick = 0.99;
 
 size_t AddRow(storage::Rows& rows, std::string_view key, std::string_view stored) {
   v1::Row& row = *rows.Add();
@@ -115,10 +116,13 @@ void CatchUpQueue::Enqueue(const std::shared_ptr<CatchUp>& catch_up) {
 }
 
 void CatchUpQueue::Tick() {
+  // A recent peak: clients that a copy holds up send less, and that must not speed the copy up.
+  busyness_ = std::max<double>(context_.client_work, busyness_ * kBusynessKeptPerTick);
+
   // An idle node copies flat out. The busier it is, the less, down to a trickle that still ends.
   const size_t part = std::max(context_.options.part_bytes, kSeekCost);
   const size_t most = kIdlePartsPerTick * part;
-  const size_t allowance = std::max(most / (1 + context_.client_work / 4), part / 8);
+  const size_t allowance = std::max<size_t>(most / (1 + busyness_ * busyness_ / 16), part / 16);
   copy_credit_ = std::min<int64_t>(copy_credit_ + allowance, std::max(allowance, part));
   context_.client_work = 0;
 }

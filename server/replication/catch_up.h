@@ -90,6 +90,7 @@ class CatchUpQueue {
   std::unique_ptr<storage::JournalSearch> search_;
   std::map<NodeId, Lines> lines_;
   int64_t copy_credit_ = 0;  // Bytes that whole copies may send. A large row overdraws it.
+  double busyness_ = 0;      // In client work per tick.
 };
 
 }  // namespace gyre::replication
