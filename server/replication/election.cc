@@ -1,6 +1,7 @@
 #include "server/replication/election.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace gyre::replication {
 namespace {
@@ -29,11 +30,18 @@ void Election::End() {
 void Election::Begin(NodeId first) {
   stage_ = Stage::kWaiting;
   polls_ = 0;
+  yielded_ = false;
   PollAt(context_.now + TurnAfter(first));
 }
 
 void Election::Hurry() {
   if (stage_ == Stage::kWaiting && bids_ == 0) PollAt(context_.now);
+}
+
+// Once only, or a voter that polls but cannot win would keep us from ever running.
+void Election::Yield() {
+  if (stage_ != Stage::kWaiting || !poll_at_ || std::exchange(yielded_, true)) return;
+  PollAt(std::max(*poll_at_, context_.now + kFirstPatience));
 }
 
 void Election::Defer() {

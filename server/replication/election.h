@@ -19,6 +19,8 @@ class Election {
   void Begin(NodeId first = kNoNode);
   // Polls now, unless a bid is under way: ours, or one that we have promised.
   void Hurry();
+  // We granted a poll, so that candidate gets time to sync its ballot before our turn comes.
+  void Yield();
   // Gives up our own bid, and leaves another candidate time to win.
   void Defer();
   // Asks for promises without a poll.
@@ -50,6 +52,7 @@ class Election {
   std::optional<Instant> poll_at_;
   NodeList supporters_;
   Ballot rival_;
+  bool yielded_ = false;
   int polls_ = 0;  // Both since the last leader, to back off by.
   int bids_ = 0;
 };

@@ -80,7 +80,11 @@ void Replica::OnMessage(NodeId from, const Message& message) {
 // ---- As a voter ----
 
 void Replica::OnPoll(NodeId candidate, const Message::Poll& poll) {
-  const bool granted = Supports(candidate, Decode(poll.position()));
+  const Position position = Decode(poll.position());
+  // A second bid would undo ours, unless the candidate is ahead and ours cannot have its promise.
+  const bool rival = election_.running() && position <= state_.position;
+  const bool granted = !rival && Supports(candidate, position);
+  if (granted) election_.Yield();
   Reply(candidate).mutable_vote()->set_granted(granted);
 }
 
