@@ -1,2 +1,3 @@
-gyre_library(gyre_replication FOLDERS.../
-             data PUBLIC gyre_membership gyre_storage PRIVATE gyre_outcome)
+gyre_library(gyre_replication FOLDERS . ../data
+  PUBLIC gyre_membership gyre_storage
+  PRIVATE gyre_outcome)
