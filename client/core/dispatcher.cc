@@ -14,6 +14,7 @@ namespace {
 
 // A batch ends with the request that takes it past this. More delays the calls at its front.
 constexpr size_t kBatchBytes = 256 * kKiB;
+constexpr Duration kLongestGathering = 2ms;
 
 // How long the first node may take before another is tried: enough to wait out a failover.
 constexpr Duration kFirstAttempt = 1500ms;
@@ -47,6 +48,7 @@ bool Dispatcher::FillBatch(LinkId link, v1::RequestBatch& batch, Instant now) {
   const auto found = lanes_.find(link);
   if (found == lanes_.end() || found->second.queued.empty()) return false;
   Lane& lane = found->second;
+  if (lane.gathering()) return false;
 
   batch.Clear();
   batch.set_cluster(Raw(router_.ring()->cluster()));
@@ -57,6 +59,8 @@ bool Dispatcher::FillBatch(LinkId link, v1::RequestBatch& batch, Instant now) {
     lane.sent.emplace_hint(lane.sent.end(), call.tag, call.id);
     bytes += call.bytes;
   }
+  // What did not fit has waited already.
+  lane.gathers_until = lane.queued.empty() ? std::optional(now + kLongestGathering) : std::nullopt;
   return true;
 }
 
@@ -99,6 +103,9 @@ Instant Dispatcher::next_tick() const {
   Instant next = next_upkeep_;
   if (!deadlines_.empty()) next = std::min(next, deadlines_.begin()->first);
   if (!resting_.empty()) next = std::min(next, resting_.begin()->first);
+  for (const auto& [link, lane] : lanes_) {
+    if (lane.gathering()) next = std::min(next, *lane.gathers_until);
+  }
   return next;
 }
 
@@ -111,6 +118,10 @@ void Dispatcher::Tick(Instant now) {
     Call& call = calls_.at(resting_.begin()->second);
     resting_.erase(resting_.begin());
     Route(call, now);
+  }
+
+  for (auto& [link, lane] : lanes_) {
+    if (lane.gathers_until <= now) lane.gathers_until.reset();
   }
 
   if (now < next_upkeep_) return;

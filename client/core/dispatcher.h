@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -82,7 +83,11 @@ class Dispatcher {
     absl::btree_set<CallId> queued;
     absl::btree_map<uint64_t, CallId> sent;  // By tag.
     Instant busy_since;
+    std::optional<Instant> gathers_until;  // For a moment after each batch.
 
+    // A node pays for each message. While it has plenty to do, a few more calls can wait for
+    // company.
+    bool gathering() const { return gathers_until && queued.size() < sent.size() / 4; }
     bool idle() const { return queued.empty() && sent.empty(); }
   };
 
