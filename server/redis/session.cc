@@ -122,7 +122,7 @@ absl::Status Session::Enqueue(const Command& command, Args& args) {
   }
 
   Slot& added = slots_.emplace_back();
-  for (const std::string& argument : args) added.bytes += sizeof(argument) + argument.size();
+  for (const std::string& argument : args) added.bytes += sizeof(std::string) + argument.size();
   if (absl::Status status = command.parse(args, added.request); !status.ok()) {
     slots_.pop_back();
     return status;

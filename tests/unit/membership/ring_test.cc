@@ -127,8 +127,9 @@ TEST(Ring, AgreesWithAPlainWalkOnRandomLayouts) {
     const v1::Layout layout = MakeLayout(zones, 1 + random() % kMaxReplicas, owners);
 
     const RingPtr ring = FirstRing(kCluster, layout);
-    for (uint16_t range = 0; range < owners.size(); ++range) {
-      ASSERT_EQ(Ids(ring->PlacementOf(RangeId{range}).current), WalkClockwise(layout, range))
+    for (size_t range = 0; range < owners.size(); ++range) {
+      ASSERT_EQ(Ids(ring->PlacementOf(static_cast<RangeId>(range)).current),
+                WalkClockwise(layout, range))
           << "range " << range << " of " << layout.ShortDebugString();
     }
   }
@@ -264,8 +265,8 @@ TEST_F(Change, ADamagedRingIsRefusedOrElseSafeToRouteBy) {
     const absl::StatusOr<RingPtr> ring = Ring::Create(proto);
     ++(ring.ok() ? accepted : refused);
     if (!ring.ok()) continue;
-    for (uint16_t range = 0; range <= (*ring)->range_count(); ++range) {
-      const Placement& placement = (*ring)->PlacementOf(RangeId{range});
+    for (size_t range = 0; range <= (*ring)->range_count(); ++range) {
+      const Placement& placement = (*ring)->PlacementOf(static_cast<RangeId>(range));
       ASSERT_FALSE(placement.current.empty());
       for (const NodeId node : placement.replicas) {
         ASSERT_NE((*ring)->FindMember(node), nullptr);
