@@ -17,7 +17,7 @@
 namespace gyre::cli {
 namespace {
 
-constexpr Duration kPollInterval = 200ms;
+constexpr Duration kPollInterval = 100ms;
 // For a node that has just started to appear in gossip.
 constexpr Duration kGossipWait = 5s;
 // How long watching goes on while no node answers.

@@ -9,7 +9,7 @@ namespace gyre::topology {
 namespace {
 
 // While a change is under way. Less ends each phase sooner, and costs more writes and reads.
-constexpr Duration kPollInterval = 100ms;
+constexpr Duration kPollInterval = 50ms;
 // A ring whose proposer died before reading it back takes effect within this time.
 constexpr Duration kIdleReadInterval = 1s;
 // Mends a report that a late write of an earlier one has overwritten.

@@ -193,7 +193,7 @@ void MeasureChange() {
   const Period before_join = Time([&] { sleep_for(kSample); });
   const Period join = Time([&] { Change(cluster, {"join", "n4"}); });
   Settle(cluster, 4);
-  const Period between = Time([&] { sleep_for(kSample); });
+  const Period cleanup = Time([&] { sleep_for(kSample); });
   const Period decommission = Time([&] { Change(cluster, {"decommission", "n4"}); });
   Require(cluster["n4"].AwaitExit().status == 0, "n4 exits cleanly");
   Settle(cluster, 3);
@@ -210,7 +210,9 @@ void MeasureChange() {
   };
   Row("Drop in throughput at half of that, while a fourth node joins 200 MB",
       drop(before_join, join), "under 10%");
-  Row("The same, while it is decommissioned", drop(between, decommission), "under 10%");
+  Row("The same, while the former owners then free their space", drop(before_join, cleanup),
+      "under 10%");
+  Row("The same, while it is decommissioned", drop(before_join, decommission), "under 10%");
   Row("Longest wait through both", Waits(whole.Of(load)), "under 500 ms; none");
 }
 
