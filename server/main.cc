@@ -9,6 +9,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "server/daemon/daemon.h"
 #include "server/runtime/config.h"
@@ -69,7 +70,9 @@ absl::StatusOr<Node::Exit> Serve(const Config& config) {
                                                    .open_files = descriptors.table_files};
   NodeOptions options = config.node;
   size_t& queue_bytes = options.replication.queue_bytes;
-  queue_bytes = std::min(queue_bytes, config.memory_bytes / 16) / options.lanes;
+  queue_bytes = std::min(queue_bytes, config.memory_bytes / 16);
+  // The lanes share it out, but one value must not fill a lane's share.
+  queue_bytes = std::max(queue_bytes / options.lanes, std::min(queue_bytes, 2 * kMaxValueBytes));
 
   // Each plan waits for the one before, so that planning takes one core at most.
   std::future<void> planning;

@@ -52,6 +52,8 @@ Daemon::~Daemon() {
   for (const std::unique_ptr<SideLoop>& side : side_loops_) side->End();
   disk_.End();
   loop_.poller().Close();
+  for (const std::unique_ptr<SideLoop>& side : side_loops_) side->DropRequests();
+  worker_.courier().DropMail();
   node_.reset();
 }
 

@@ -49,6 +49,11 @@ void SideLoop::End() {
   poller_.Close();
 }
 
+void SideLoop::DropRequests() {
+  worker_.courier().DropMail();
+  replicator_.reset();
+}
+
 void SideLoop::Run() {
   ::pthread_setname_np(::pthread_self(), "gyre-loop");
   while (running_) {

@@ -31,6 +31,8 @@ class SideLoop {
   bool clients_answered() const { return clients_answered_; }
   // Waits for its thread, and drops the tasks that are left.
   void End();
+  // After End: destroys the callbacks of the requests that still wait.
+  void DropRequests();
 
  private:
   void Run();
@@ -40,7 +42,7 @@ class SideLoop {
   Loop& main_;
   const uint32_t lane_;
   Poller poller_{replication::kTickInterval};
-  const std::unique_ptr<replication::Replicator> replicator_;
+  std::unique_ptr<replication::Replicator> replicator_;
   Worker worker_;
 
   struct Address {

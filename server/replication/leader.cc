@@ -261,8 +261,6 @@ void Leader::Restart(NodeId node) {
 }
 
 void Leader::Restart(Follower& follower) {
-  // It may have come back with another number of lanes.
-  follower.peer = &context_.PeerOf(follower.id, range_);
   follower.stage = Follower::Stage::kUnasked;
   follower.catch_up.reset();
   follower.holding.reset();
@@ -270,6 +268,8 @@ void Leader::Restart(Follower& follower) {
 }
 
 void Leader::Ask(Follower& follower) {
+  // It may have come back with another number of lanes.
+  follower.peer = &context_.PeerOf(follower.id, range_);
   if (!follower.peer->up() || follower.peer->congested()) return;
   follower.stage = Follower::Stage::kAsked;
   follower.announcement = ++announcements_;

@@ -20,14 +20,11 @@ Peer::Peer(NodeId id, uint32_t lane, const Options& options, const Self& self,
            google::protobuf::Arena& arena, Sighting sighting)
     : id_(id), lane_(lane), options_(options), self_(self), arena_(arena), sighting_(sighting) {}
 
-Peer::Identity Peer::Identify(const v1::Frame& frame) {
-  if (frame.boot() == sighting_.boot) return Identity::kGenuine;
-  // A process syncs a batch before it speaks, so each start of one directory counts higher.
-  if (frame.synced_at_boot() <= sighting_.synced) return Identity::kRolledBack;
+Peer::Identity Peer::IdentifyNewProcess(uint64_t boot) {
   if (!up_) return Identity::kGenuine;
 
-  if (frame.boot() != rival_boot_) {
-    rival_boot_ = frame.boot();
+  if (boot != rival_boot_) {
+    rival_boot_ = boot;
     sent_before_rival_ = sent_;
   }
   return echoed_ > sent_before_rival_ ? Identity::kClone : Identity::kUndecided;

@@ -64,7 +64,8 @@ class Peer {
     kRolledBack,  // Its disk has fewer batches than we have seen it sync.
     kClone,       // The last process has answered since this one appeared.
   };
-  Identity Identify(const v1::Frame& frame);
+  // For a process other than the last one, whose disk is not behind.
+  Identity IdentifyNewProcess(uint64_t boot);
 
   struct Arrival {
     bool interrupted = false;  // The peer came or went, or messages were lost before this frame.

@@ -43,15 +43,29 @@ void Peers::Recall(NodeId node, Peer::Sighting sighting) {
   if (sighting.synced > recalled.synced) recalled = sighting;
 }
 
+Peer::Sighting Peers::LatestSighting(const Node& node) {
+  Peer::Sighting latest = node.recalled;
+  for (const std::unique_ptr<Peer>& peer : node.peers) {
+    if (peer != nullptr && peer->sighting().synced > latest.synced) latest = peer->sighting();
+  }
+  return latest;
+}
+
 std::map<NodeId, Peer::Sighting> Peers::Sightings() const {
   std::map<NodeId, Peer::Sighting> sightings;
-  for (const auto& [id, node] : nodes_) {
-    Peer::Sighting& latest = sightings[id] = node.recalled;
-    for (const std::unique_ptr<Peer>& peer : node.peers) {
-      if (peer != nullptr && peer->sighting().synced > latest.synced) latest = peer->sighting();
-    }
-  }
+  for (const auto& [id, node] : nodes_) sightings[id] = LatestSighting(node);
   return sightings;
+}
+
+Peer::Identity Peers::Identify(Peer& peer, const v1::Frame& frame) {
+  if (frame.boot() == peer.sighting().boot) return Peer::Identity::kGenuine;
+  // A process syncs a batch before it speaks, so each start of one directory counts higher than
+  // anything that any of its lanes has said before.
+  const Peer::Sighting latest = LatestSighting(NodeOf(peer.id()));
+  if (frame.boot() != latest.boot && frame.synced_at_boot() <= latest.synced) {
+    return Peer::Identity::kRolledBack;
+  }
+  return peer.IdentifyNewProcess(frame.boot());
 }
 
 void Peers::LearnLanes(const v1::Frame& frame, absl::FunctionRef<void(const Peer&)> on_down) {

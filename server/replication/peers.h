@@ -30,6 +30,9 @@ class Peers {
   Peer& At(NodeId node, uint32_t lane);
   Peer& For(NodeId node, const Ring& ring, RangeId range);
 
+  // `peer` is the one at the frame's lane.
+  Peer::Identity Identify(Peer& peer, const v1::Frame& frame);
+
   // Takes the sender's count of lanes from a genuine frame. A new count changes who speaks for
   // which range, so the node's peers go down first, and `on_down` hears of each.
   void LearnLanes(const v1::Frame& frame, absl::FunctionRef<void(const Peer&)> on_down);
@@ -45,6 +48,7 @@ class Peers {
     std::array<std::unique_ptr<Peer>, kMostLanes> peers;  // By lane. Null until mentioned.
   };
 
+  static Peer::Sighting LatestSighting(const Node& node);
   Node& NodeOf(NodeId id);
   Peer& At(NodeId id, Node& node, uint32_t lane);
 

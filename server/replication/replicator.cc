@@ -178,7 +178,7 @@ Replicator::Reception Replicator::OnFrame(v1::Frame& frame) {
   }
 
   Peer& peer = context_.peers.At(from, frame.lane());
-  const Peer::Identity identity = peer.Identify(frame);
+  const Peer::Identity identity = context_.peers.Identify(peer, frame);
   if (identity == Peer::Identity::kUndecided) return {};
   if (identity != Peer::Identity::kGenuine) {
     return {.rejection = parts_->lineage.Reject(frame, identity)};

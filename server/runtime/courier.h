@@ -27,6 +27,9 @@ class Courier {
   // As Replicator::Submit, for any key. `done` runs on this loop.
   void Submit(v1::Request&& request, replication::Done&& done);
 
+  // Once no loop turns: drops what has not crossed over.
+  void DropMail() { outgoing_.clear(); }
+
   // For threads other than the loops: runs `visit` on each loop in turn, and waits for it.
   // Unavailable if the process ends first.
   absl::Status VisitAll(absl::FunctionRef<void(replication::Replicator&)> visit);

@@ -110,7 +110,10 @@ void Link::Dial(Connection& connection) {
   Peer& peer = peers_[connection.peer];
   if (peer.resolving || poller_.now() < peer.next_dial) return;
   const std::optional<std::string> text = host_.LinkAddressOf(connection.peer.first);
-  if (!text.has_value()) return;
+  if (!text.has_value()) {
+    peer.next_dial = poller_.now() + kTickInterval;
+    return;
+  }
 
   ++peer.dials;
   peer.next_dial = poller_.now() + std::min(kBackOffStep * peer.dials, kMaxBackOff);
