@@ -1,11 +1,16 @@
 #include "base/text.h"
 
 #include <array>
+#include <cerrno>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <fmt/core.h>
+
+#include "base/units.h"
 
 namespace gyre {
 
@@ -30,6 +35,20 @@ std::optional<int64_t> ParseInteger(std::string_view text) {
   const auto [stop, error] = std::from_chars(text.begin(), text.end(), number);
   if (error != std::errc() || stop != text.end()) return std::nullopt;
   if (text.starts_with("-0") || (text.starts_with('0') && text.size() > 1)) return std::nullopt;
+  return number;
+}
+
+std::optional<long double> ParseFloat(std::string_view text) {
+  constexpr size_t kLongestFloat = 5 * kKiB;
+  if (text.empty() || text.size() >= kLongestFloat || absl::ascii_isspace(text.front())) {
+    return std::nullopt;
+  }
+  const std::string terminated(text);
+  char* end = nullptr;
+  errno = 0;
+  const long double number = std::strtold(terminated.c_str(), &end);
+  const bool lost = errno == ERANGE && (number == 0 || std::isinf(number));
+  if (end != terminated.c_str() + text.size() || lost || std::isnan(number)) return std::nullopt;
   return number;
 }
 

@@ -25,4 +25,7 @@ std::string FormatBytes(uint64_t bytes);
 // Accepts only an integer's one canonical spelling, as Redis does: no "+1", "01", "-0" or spaces.
 std::optional<int64_t> ParseInteger(std::string_view text);
 
+// Accepts what Redis takes for a float: infinities too, but no NaN, spaces or lost magnitude.
+std::optional<long double> ParseFloat(std::string_view text);
+
 }  // namespace gyre

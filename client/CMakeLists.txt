@@ -1,6 +1,6 @@
 # The decisions are a library of their own, so that they are tested without gRPC.
 gyre_library(gyre_client_core FOLDERS core
-  PUBLIC gyre_membership gyre_outcome absl::node_hash_map)
+  PUBLIC gyre_keyspace absl::node_hash_map)
 
 gyre_library(gyre_client FOLDERS .
   PUBLIC absl::any_invocable absl::statusor

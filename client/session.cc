@@ -9,6 +9,7 @@
 
 #include "base/check.h"
 #include "base/text.h"
+#include "proto/operation.h"
 #include "proto/outcome.h"
 
 namespace gyre::sdk {
@@ -56,7 +57,7 @@ absl::Status Session::Connect() {
 
 void Session::Start(absl::StatusOr<v1::Operation> operation, Timeout timeout, Done done) {
   const Instant deadline = DeadlineAfter(timeout.value_or(options_.timeout));
-  absl::Status refusal = operation.ok() ? CheckSizes(*operation) : operation.status();
+  absl::Status refusal = operation.ok() ? Validate(*operation) : operation.status();
 
   std::unique_lock lock(mutex_);
   if (refusal.ok() && !AwaitRoom(lock, deadline)) {

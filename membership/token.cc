@@ -16,19 +16,19 @@ constexpr std::array<uint16_t, 256> kCrcOfByte = [] {
   return table;
 }();
 
-std::string_view HashedPart(std::string_view key) {
+}  // namespace
+
+std::optional<std::string_view> TagOf(std::string_view key) {
   const size_t open = key.find('{');
-  if (open == std::string_view::npos) return key;
+  if (open == std::string_view::npos) return std::nullopt;
   const size_t close = key.find('}', open);
-  if (close == std::string_view::npos || close == open + 1) return key;
+  if (close == std::string_view::npos || close == open + 1) return std::nullopt;
   return key.substr(open + 1, close - open - 1);
 }
 
-}  // namespace
-
 Token TokenOf(std::string_view key) {
   uint16_t crc = 0;
-  for (const char byte : HashedPart(key)) {
+  for (const char byte : TagOf(key).value_or(key)) {
     crc = static_cast<uint16_t>(crc << 8) ^ kCrcOfByte[(crc >> 8) ^ static_cast<uint8_t>(byte)];
   }
   return static_cast<Token>(crc % kTokenCount);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string_view>
 
 #include "membership/ids.h"
@@ -8,6 +9,9 @@
 namespace gyre {
 
 inline constexpr size_t kTokenCount = 16384;
+
+// What stands between the key's first '{' and the next '}', if anything does.
+std::optional<std::string_view> TagOf(std::string_view key);
 
 // Hashes only the key's {tag} if it has one, so keys that share a tag share a range.
 Token TokenOf(std::string_view key);

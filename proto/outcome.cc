@@ -4,15 +4,35 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "proto/operation.h"
 
 namespace gyre {
 namespace {
 
-absl::Status ConditionFailed(uint64_t revision) {
-  return absl::FailedPreconditionError(
-      revision == 0
-          ? "the condition does not hold, as the key is absent"
-          : fmt::format("the condition does not hold, as the key is at revision {}", revision));
+absl::Status Refusal(const v1::Result& result) {
+  switch (result.code()) {
+    case v1::Result::CONDITION_FAILED:
+      return absl::FailedPreconditionError(
+          result.revision() == 0
+              ? "the condition does not hold, as the key is absent"
+              : fmt::format("the condition does not hold, as the key is at revision {}",
+                            result.revision()));
+    case v1::Result::NOT_AN_INTEGER:
+      return absl::FailedPreconditionError("the value is not a 64-bit integer in decimal");
+    case v1::Result::NOT_A_FLOAT:
+      return absl::FailedPreconditionError("the value or the amount is not a number in decimal");
+    case v1::Result::WRONG_TYPE:
+      return absl::FailedPreconditionError(
+          "the key holds a hash where a string is needed, or the other way round");
+    case v1::Result::WOULD_OVERFLOW:
+      return absl::OutOfRangeError("the sum would be too large to keep");
+    case v1::Result::TOO_LARGE:
+      return absl::OutOfRangeError(fmt::format(
+          "a value would pass the limit of {}, or the values of one call that of {}; use several",
+          FormatBytes(kMaxValueBytes), FormatBytes(kMaxRequestBytes)));
+    default:
+      return absl::NotFoundError("there is no such key");
+  }
 }
 
 }  // namespace
@@ -27,39 +47,6 @@ absl::Status NotApplied(const absl::Status& refusal) {
 
 absl::Status OutcomeUnknown(std::string_view reason) {
   return absl::UnknownError(fmt::format("outcome unknown: {}", reason));
-}
-
-bool IsWrite(const v1::Operation& operation) { return !operation.has_get(); }
-
-std::string_view KeyOf(const v1::Operation& operation) {
-  switch (operation.kind_case()) {
-    case v1::Operation::kGet:
-      return operation.get().key();
-    case v1::Operation::kPut:
-      return operation.put().key();
-    case v1::Operation::kRemove:
-      return operation.remove().key();
-    case v1::Operation::kIncrement:
-      return operation.increment().key();
-    case v1::Operation::KIND_NOT_SET:
-      break;
-  }
-  return {};
-}
-
-absl::Status CheckSizes(const v1::Operation& operation) {
-  absl::Status status = CheckKeySize(KeyOf(operation).size());
-  status.Update(CheckValueSize(operation.put().value().size()));
-  return status;
-}
-
-absl::Status CheckSizes(const v1::Request& request) {
-  size_t bytes = 0;
-  for (const v1::Operation& operation : request.operations()) {
-    if (absl::Status status = CheckSizes(operation); !status.ok()) return status;
-    bytes += KeyOf(operation).size() + operation.put().value().size();
-  }
-  return CheckRequestSize(bytes, request.operations_size());
 }
 
 absl::Status StatusOf(const v1::Response& response) {
@@ -79,24 +66,33 @@ absl::Status StatusOf(v1::Operation::KindCase kind, const v1::Result& result) {
   switch (result.code()) {
     case v1::Result::OK:
       return absl::OkStatus();
+    case v1::Result::NOT_APPLIED:
+      return NotApplied(result.value());
+    case v1::Result::UNKNOWN:
+      return OutcomeUnknown(result.value());
+    case v1::Result::TOO_FAR_BEHIND:
+      return absl::OutOfRangeError(
+          "the watch is too far behind to tell what changed; watch anew, then scan");
     case v1::Result::ABSENT:
-      return kind == v1::Operation::kGet ? absl::NotFoundError("no such key") : absl::OkStatus();
-    case v1::Result::CONDITION_FAILED:
-      return NotApplied(ConditionFailed(result.revision()));
-    case v1::Result::NOT_AN_INTEGER:
-      return NotApplied(
-          absl::FailedPreconditionError("the value is not a 64-bit integer in decimal"));
-    case v1::Result::WOULD_OVERFLOW:
-      return NotApplied(absl::OutOfRangeError("the sum would not fit in a signed 64-bit integer"));
+      if (kind == v1::Operation::kRemove || kind == v1::Operation::kRemoveFields) {
+        return absl::OkStatus();
+      }
+      if (kind != v1::Operation::kBatch) return absl::NotFoundError("no such key");
+      break;
     default:
+      if (v1::Result::Code_IsValid(result.code())) break;
       return OutcomeUnknown(fmt::format("result code {} is from a later version; upgrade",
                                         static_cast<int>(result.code())));
   }
+  const absl::Status refusal = Refusal(result);
+  if (kind != v1::Operation::kBatch) return NotApplied(refusal);
+  return NotApplied({refusal.code(), fmt::format("at step {} of the batch, {}", result.number() + 1,
+                                                 MessageOf(refusal))});
 }
 
 absl::Status StatusOf(v1::Operation::KindCase kind, const v1::Response& response) {
   absl::Status status = StatusOf(response);
-  if (absl::IsUnknown(status) && kind == v1::Operation::kGet) return NotApplied(response.reason());
+  if (absl::IsUnknown(status) && OnlyReads(kind)) return NotApplied(response.reason());
   if (!status.ok()) return status;
   if (response.results_size() != 1) {
     return OutcomeUnknown(fmt::format("one operation got {} results", response.results_size()));

@@ -17,22 +17,14 @@ absl::Status NotApplied(const absl::Status& refusal);
 // Unknown: "outcome unknown: REASON".
 absl::Status OutcomeUnknown(std::string_view reason);
 
-bool IsWrite(const v1::Operation& operation);
-std::string_view KeyOf(const v1::Operation& operation);  // Empty if no kind is set.
-
-// InvalidArgument if a key, a value or the whole is past its limit. The message is a bare reason,
-// fit for Response.reason or for NotApplied.
-absl::Status CheckSizes(const v1::Operation& operation);
-absl::Status CheckSizes(const v1::Request& request);
-
 // OK if the response is DONE. It must speak for its request as a whole, not for one attempt.
 absl::Status StatusOf(const v1::Response& response);
 
-// OK if the operation did what it was asked. An absent key is NotFound to a get only.
+// OK if the operation did what it was asked. An absent key is NotFound, except to a delete.
 absl::Status StatusOf(v1::Operation::KindCase kind, const v1::Result& result);
 
 // Both of the above, for a request of one operation. If OK, the response has exactly one result.
-// A get that fails is never "outcome unknown", since it changes nothing.
+// A read that fails is never "outcome unknown", since it changes nothing.
 absl::Status StatusOf(v1::Operation::KindCase kind, const v1::Response& response);
 
 }  // namespace gyre

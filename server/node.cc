@@ -134,6 +134,7 @@ void Node::Tick(Instant now) {
     next_load_ = now + kLoadInterval;
     const storage::Store::Usage usage = store_.usage();
     gossiper_->SetLoad(usage.keys, usage.bytes, usage.free_bytes);
+    CheckClock();
   }
   gossiper_->Tick(now);
   if (now >= next_tending_) {
@@ -346,6 +347,15 @@ void Node::StopWith(Exit exit, Duration linger) {
     gossiper_->Leave();
   }
   stop_ = {.earliest = now_ + linger, .latest = now_ + kDrainLimit, .exit = std::move(exit)};
+}
+
+void Node::CheckClock() {
+  if (std::exchange(clock_astray_, replicator_.clock_astray()) == replicator_.clock_astray())
+    return;
+  if (!clock_astray_) return spdlog::info("This node's clock agrees with its peers' again.");
+  spdlog::warn(
+      "This node's clock is far from its peers', so it expires no keys and hands its ranges over. "
+      "Set the clock, and keep it set with NTP.");
 }
 
 void Node::CheckExit() {

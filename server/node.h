@@ -133,6 +133,7 @@ class Node {
   std::string NoCluster() const;
   void StopWith(Exit exit, Duration linger);
   void CheckExit();
+  void CheckClock();
   bool id_synced() const { return store_.synced_batch() >= id_batch_; }
 
   NodeOptions options_;
@@ -154,6 +155,7 @@ class Node {
   Epoch followed_{};  // The latest ring that OnNewRing has seen.
   bool decommissioning_ = false;
   bool asking_to_join_ = false;
+  bool clock_astray_ = false;
   std::string waiting_;  // What it waits for, while it is pending.
   std::optional<Founded> founded_;
   std::optional<Stop> stop_;

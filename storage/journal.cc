@@ -1,5 +1,6 @@
 #include "storage/journal.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/check.h"
@@ -62,6 +63,15 @@ void Journal::SetReceipts(Range& range, Receipts receipts) {
     step.clear_entries();
   });
   range.state.receipts = std::move(receipts);
+}
+
+void Journal::NoteDeadline(Range& range, UnixMs deadline) {
+  range.first_since_sweep = std::min(range.first_since_sweep, deadline);
+  if (deadline >= range.first_deadline) return;
+  Touch(range);
+  piece_.set_first_deadline(deadline);
+  AppendPiece(range);
+  range.first_deadline = deadline;
 }
 
 void Journal::AddKeys(Range& range, const Rows& rows, Seq seq) {

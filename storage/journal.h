@@ -31,6 +31,7 @@ class Journal {
   void SetPosition(Range& range, Position position);
   void SetGeneration(Range& range, Generation generation);
   void SetReceipts(Range& range, Receipts receipts);
+  void NoteDeadline(Range& range, UnixMs deadline);
   void AddKeys(Range& range, const Rows& rows, Seq seq);
   // Moves the seq, applies the receipt and adds the keys.
   void Apply(Range& range, const v1::Entry& entry);

@@ -34,6 +34,7 @@ size_t Save(SharedJournal::Range& range, BatchNumber batch, Records& records) {
   *saved.mutable_receipts() = range.state.receipts.Encode();
   saved.set_generation(Raw(range.generation));
   saved.set_last_row(range.last_row);
+  if (range.first_deadline != kNever) saved.set_first_deadline(range.first_deadline);
   range.unsaved = false;
 
   std::string& record = records[fmt::format("{}{}", kRangeRecordPrefix, Raw(range.id))];
@@ -61,6 +62,7 @@ absl::Status SharedJournal::Recover(const Records& records) {
                     Receipts(saved.receipts())};
     loaded.generation = Generation{saved.generation()};
     loaded.last_row = saved.last_row();
+    if (saved.has_first_deadline()) loaded.first_deadline = saved.first_deadline();
     saved_at[loaded.id] = saved.batch();
   }
 
@@ -102,6 +104,7 @@ absl::Status SharedJournal::Replay(BatchNumber number, const std::string& bytes,
     if (step.has_receipts()) state.receipts = Receipts(step.receipts());
     for (const v1::Entry& entry : step.entries()) state.receipts.Apply(entry);
     if (step.has_generation()) replayed.generation = Generation{step.generation()};
+    if (step.has_first_deadline()) replayed.first_deadline = step.first_deadline();
     if (step.linked()) replayed.last_row = number;
     replayed.unsaved = true;
   }

@@ -28,6 +28,8 @@ class SharedJournal {
     RangeState state;
     Generation generation = kNoGeneration;
     BatchNumber last_row = 0;  // Where its chain of steps begins, but for the open one.
+    UnixMs first_deadline = kNever;
+    UnixMs first_since_sweep = kNever;  // Among the keys written since one began.
 
     std::string* step = nullptr;  // In the open batch, serialized.
     bool linked = false;          // That step is.

@@ -1,6 +1,7 @@
 #include "storage/store.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <utility>
 
@@ -11,6 +12,9 @@
 
 namespace gyre::storage {
 namespace {
+
+// The journal that may be read in one go. It takes a few milliseconds.
+constexpr size_t kLongestQuickSearch = 8 * kMiB;
 
 // Keeps the callers' names apart from the journal's.
 std::string NodeRecordName(std::string_view name) { return std::string("node/").append(name); }
@@ -112,6 +116,10 @@ void Store::Apply(RangeId range, const v1::Entry& entry) {
   GYRE_CHECK(entry.seq() == held.state.position.seq + 1);
   WriteRows(range, entry.rows());
   journal_->Apply(held, entry);
+  if (!entry.clear()) return;
+  rows_->Erase(held.generation);
+  journal_->SetGeneration(held, kNoGeneration);
+  journal_->CutChain(held);
 }
 
 void Store::Erase(RangeId range) {
@@ -146,6 +154,25 @@ std::unique_ptr<JournalSearch> Store::SearchJournal(std::span<const JournalSearc
   return StartSearch(*journal_, queries);
 }
 
+bool Store::Untouched(RangeId range, std::string_view key, Seq after) {
+  if (state(range).position.seq <= after) return true;
+  const std::array<JournalSearch::Query, 1> query = {{{range, after}}};
+  const std::unique_ptr<JournalSearch> search = SearchJournal(query);
+  if (!search->Advance(kLongestQuickSearch)) return false;
+  const std::optional<std::vector<std::string>> keys = search->Take(0);
+  return keys.has_value() && !std::ranges::binary_search(*keys, key);
+}
+
+UnixMs Store::first_deadline(RangeId range) { return journal_->range(range).first_deadline; }
+
+void Store::BeginSweep(RangeId range) { journal_->range(range).first_since_sweep = kNever; }
+
+// The disk keeps the earlier bound until the next checkpoint, which is safe.
+void Store::EndSweep(RangeId range, UnixMs first_deadline) {
+  Journal::Range& held = journal_->range(range);
+  held.first_deadline = std::min(first_deadline, held.first_since_sweep);
+}
+
 void Store::InstallChanges(RangeId range, Position position, const Rows& rows, Receipts receipts) {
   Journal::Range& held = journal_->range(range);
   WriteRows(range, rows);
@@ -161,10 +188,12 @@ void Store::BeginCopy(RangeId range) {
 
 void Store::ExtendCopy(RangeId range, const Rows& rows) {
   rows_->Append(StagedGeneration(range), rows);
+  for (const v1::Row& row : rows) NoteDeadline(range, row);
 }
 
 void Store::PatchCopy(RangeId range, const v1::Row& row) {
   rows_->Write(StagedGeneration(range), row.key(), row.stored());
+  NoteDeadline(range, row);
 }
 
 void Store::AbandonCopy(RangeId range) {
@@ -223,7 +252,13 @@ void Store::WriteRows(RangeId range, const Rows& rows) {
   for (const v1::Row& row : rows) {
     if (held.generation == kNoGeneration) journal_->SetGeneration(held, journal_->NewGeneration());
     rows_->Write(held.generation, row.key(), row.stored());
+    NoteDeadline(range, row);
   }
+}
+
+void Store::NoteDeadline(RangeId range, const v1::Row& row) {
+  const UnixMs deadline = DecodeValue(row.stored()).value_or(Value()).deadline;
+  if (deadline != 0) journal_->NoteDeadline(journal_->range(range), deadline);
 }
 
 Generation Store::StagedGeneration(RangeId range) const {

@@ -18,6 +18,7 @@
 #include "storage/keys.h"
 #include "storage/position.h"
 #include "storage/receipts.h"
+#include "storage/value.h"
 
 namespace gyre::storage {
 
@@ -91,7 +92,8 @@ class Store {
   void Stamp(RangeId range, Ballot ballot);
   // Raises `committed`. It reaches the disk when something else of the range does.
   void Commit(RangeId range, Seq seq);
-  // Applies and journals the entry that follows the range's position.
+  // Applies and journals the entry that follows the range's position. A clear raises the floor to
+  // it.
   void Apply(RangeId range, const v1::Entry& entry);
   // Forgets the range's rows, state and staged copy in one step, and frees their space.
   void Erase(RangeId range);
@@ -102,6 +104,15 @@ class Store {
   std::unique_ptr<Cursor> Scan(RangeId range, std::string_view from);
   // The search must not outlive the store.
   std::unique_ptr<JournalSearch> SearchJournal(std::span<const JournalSearch::Query> queries);
+  // True if the journal shows that the key has not changed after the seq. False also if it does not
+  // reach back that far, or would take long to tell.
+  bool Untouched(RangeId range, std::string_view key, Seq after);
+
+  // No key of the range has an earlier deadline. kNever if none has any.
+  UnixMs first_deadline(RangeId range);
+  // That is only a bound, until a pass over all of the range's keys reports the first that it saw.
+  void BeginSweep(RangeId range);
+  void EndSweep(RangeId range, UnixMs first_deadline);
 
   // Rule 5, from changed keys: applies the rows in order and journals them at the position's seq,
   // which may be below the present one.
@@ -150,6 +161,7 @@ class Store {
   BatchNumber open_batch() const { return synced_ + (in_flight_ ? 2 : 1); }
   bool has_changes() const;
   void WriteRows(RangeId range, const Rows& rows);
+  void NoteDeadline(RangeId range, const v1::Row& row);
   Generation StagedGeneration(RangeId range) const;
 
   Engine& engine_;

@@ -7,6 +7,7 @@
 #include "base/check.h"
 #include "base/text.h"
 #include "client/core/backoff.h"
+#include "proto/operation.h"
 #include "proto/outcome.h"
 
 namespace gyre::sdk {

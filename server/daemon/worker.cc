@@ -17,7 +17,9 @@ Worker::Worker(Parts parts)
              "-ERR max number of clients reached\r\n",
              [backend = static_cast<redis::Backend*>(this)](Session::Wake wake) {
                return std::make_unique<redis::Session>(*backend, std::move(wake));
-             }) {}
+             }) {
+  poller_.OnTurn([this] { replicator_.SetClock(std::chrono::system_clock::now()); });
+}
 
 void Worker::Connect(std::span<Worker* const> workers) {
   std::vector<Courier*> couriers;

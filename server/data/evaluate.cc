@@ -1,124 +1,165 @@
 #include "server/data/evaluate.h"
 
-#include <optional>
-#include <string>
-
-#include <absl/container/flat_hash_map.h>
+#include <algorithm>
 
 #include "base/check.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "proto/operation.h"
+#include "server/data/hash.h"
+#include "server/data/operations.h"
+#include "server/data/spans.h"
 
 namespace gyre::data {
 namespace {
 
-constexpr size_t kReadBytesPerResponse = 4 * kMiB;
+using Kind = v1::Operation;
 
-// An absent key decodes to revision 0.
-v1::Value DecodeValue(std::string_view stored) {
-  v1::Value value;
-  GYRE_CHECK(value.ParseFromArray(stored.data(), static_cast<int>(stored.size())));
-  return value;
+// A request stops once it has written and returned this much more than it brought.
+constexpr size_t kEnoughBytes = 4 * kMiB;
+// What a row may add to the put or the increment that made it.
+constexpr size_t kGrowthPerOperation = 32;
+
+void Run(const v1::Operation& operation, Draft& draft, v1::Result& result);
+
+bool Failed(const v1::Operation& operation, const v1::Result& result) {
+  return result.code() != v1::Result::OK &&
+         (result.code() != v1::Result::ABSENT || operation.has_copy() || operation.has_batch());
 }
 
-bool Holds(const v1::Condition& condition, Seq revision) {
-  if (condition.has_if_revision()) return revision != 0 && revision == condition.if_revision();
-  return !condition.if_absent() || revision == 0;
-}
-
-// A range as one request's writes leave it, so far.
-class Draft {
- public:
-  Draft(storage::Store& store, RangeId range, v1::Entry& entry, bool many_writes)
-      : store_(store), range_(range), entry_(entry), many_writes_(many_writes) {}
-
-  void Put(const v1::PutRequest& put, v1::Result& result) {
-    // A plain put is blind, which spares it the disk.
-    if (put.has_condition() && !ReadIf(put.key(), put.condition(), result)) return;
-    Write(put.key(), put.value(), result);
-  }
-
-  void Delete(const v1::DeleteRequest& remove, v1::Result& result) {
-    const std::optional<v1::Value> value = ReadIf(remove.key(), remove.condition(), result);
-    if (!value) return;
-    if (value->revision() == 0) return result.set_code(v1::Result::ABSENT);
-    RowFor(remove.key()).clear_stored();
-    result.clear_revision();
-  }
-
-  void Increment(const v1::IncrementRequest& increment, v1::Result& result) {
-    const std::optional<v1::Value> value = ReadIf(increment.key(), increment.condition(), result);
-    if (!value) return;
-    const std::optional<int64_t> number = value->revision() == 0 ? 0 : ParseInteger(value->data());
-    if (!number) return result.set_code(v1::Result::NOT_AN_INTEGER);
-    int64_t sum = 0;
-    if (__builtin_add_overflow(*number, increment.amount(), &sum)) {
-      return result.set_code(v1::Result::WOULD_OVERFLOW);
+void Run(const v1::BatchRequest& batch, Draft& draft, v1::Result& result) {
+  int64_t step = 0;
+  for (const v1::BatchRequest::Check& check : batch.checks()) {
+    if (!draft.Read(check.key(), std::nullopt, check.condition(), result)) {
+      return result.set_number(step);
     }
-    result.set_number(sum);
-    Write(increment.key(), std::to_string(sum), result);
+    ++step;
   }
+  result.clear_revision();
 
- private:
-  // Nothing if the condition fails, which the result then says.
-  std::optional<v1::Value> ReadIf(std::string_view key, const v1::Condition& condition,
-                                  v1::Result& result) {
-    const auto written = written_.find(ToAbsl(key));
-    v1::Value value = DecodeValue(written == written_.end() ? store_.Read(range_, key)
-                                                            : written->second->stored());
-    result.set_revision(value.revision());
-    if (Holds(condition, value.revision())) return value;
-    result.set_code(v1::Result::CONDITION_FAILED);
-    return std::nullopt;
+  const Draft::Savepoint before = draft.Save();
+  for (const v1::Operation& operation : batch.operations()) {
+    v1::Result& own = *result.add_results();
+    Run(operation, draft, own);
+    if (draft.too_large() || (!batch.keep_going() && Failed(operation, own))) {
+      result.set_code(draft.too_large() ? v1::Result::TOO_LARGE : own.code());
+      result.set_revision(own.revision());
+      result.set_number(step);
+      result.clear_results();
+      return draft.RollBackTo(before);
+    }
+    ++step;
   }
+}
 
-  void Write(const std::string& key, const std::string& data, v1::Result& result) {
-    v1::Value value;
-    value.set_revision(entry_.seq());
-    value.set_data(data);
-    value.SerializeToString(RowFor(key).mutable_stored());
-    result.set_revision(entry_.seq());
+void Run(const v1::Operation& operation, Draft& draft, v1::Result& result) {
+  switch (operation.kind_case()) {
+    case Kind::kGet:
+      return data::Run(operation.get(), draft, result);
+    case Kind::kPut:
+      return data::Run(operation.put(), draft, result);
+    case Kind::kRemove:
+      return data::Run(operation.remove(), draft, result);
+    case Kind::kIncrement:
+      return data::Run(operation.increment(), draft, result);
+    case Kind::kAddFloat:
+      return data::Run(operation.add_float(), draft, result);
+    case Kind::kSplice:
+      return data::Run(operation.splice(), draft, result);
+    case Kind::kInspect:
+      return data::Run(operation.inspect(), draft, result);
+    case Kind::kExpire:
+      return data::Run(operation.expire(), draft, result);
+    case Kind::kCopy:
+      return data::Run(operation.copy(), draft, result);
+    case Kind::kGetFields:
+      return data::Run(operation.get_fields(), draft, result);
+    case Kind::kPutFields:
+      return data::Run(operation.put_fields(), draft, result);
+    case Kind::kRemoveFields:
+      return data::Run(operation.remove_fields(), draft, result);
+    case Kind::kBatch:
+      return Run(operation.batch(), draft, result);
+    case Kind::kList:
+    case Kind::kClear:
+    case Kind::kPoll:
+    case Kind::KIND_NOT_SET:
+      GYRE_CHECK(false);
   }
+}
 
-  v1::Row& RowFor(const std::string& key) {
-    if (const auto written = written_.find(key); written != written_.end()) return *written->second;
-    v1::Row* row = entry_.add_rows();
-    row->set_key(key);
-    if (many_writes_) written_.emplace(row->key(), row);
-    return *row;
+size_t RunAll(const v1::Request& request, Draft& draft, Results& results) {
+  std::optional<size_t> brought;  // Measured only if it matters.
+  for (const v1::Operation& operation : request.operations()) {
+    const Draft::Savepoint before = draft.Save();
+    v1::Result& result = *results.Add();
+    Run(operation, draft, result);
+
+    if (draft.too_large()) {
+      draft.RollBackTo(before);
+      result.Clear();
+      result.set_code(v1::Result::TOO_LARGE);
+    }
+    // Beside others, it may only have lacked room. It gets a request of its own.
+    if (result.code() == v1::Result::TOO_LARGE && results.size() > 1) {
+      results.RemoveLast();
+      break;
+    }
+    if (draft.bytes() < kEnoughBytes) continue;
+    if (!brought)
+      brought = request.ByteSizeLong() + request.operations_size() * kGrowthPerOperation;
+    if (draft.returned_bytes() >= kEnoughBytes || draft.bytes() >= kEnoughBytes + *brought) break;
   }
-
-  storage::Store& store_;
-  const RangeId range_;
-  v1::Entry& entry_;
-  const bool many_writes_;  // A lone write has nobody to show its row to.
-  absl::flat_hash_map<absl::string_view, v1::Row*> written_;
-};
+  draft.Finish();
+  return draft.returned_bytes();
+}
 
 }  // namespace
 
-void EvaluateReads(const v1::Request& request, storage::Store& store, RangeId range,
-                   Results& results) {
-  size_t bytes = 0;
-  for (const v1::Operation& operation : request.operations()) {
-    v1::Value value = DecodeValue(store.Read(range, operation.get().key()));
-    bytes += value.data().size();
-    v1::Result& result = *results.Add();
-    result.set_code(value.revision() == 0 ? v1::Result::ABSENT : v1::Result::OK);
-    result.set_revision(value.revision());
-    result.set_value(std::move(*value.mutable_data()));
-    if (bytes >= kReadBytesPerResponse) break;
+size_t Evaluate(const v1::Request& request, const Subject& subject, v1::Entry& entry,
+                Results& results) {
+  const v1::Operation& first = request.operations(0);
+  if (first.has_list()) {
+    v1::Page& page = *results.Add()->mutable_page();
+    List(first.list(), subject, entry, page);
+    return page.ByteSizeLong();
   }
+  if (first.has_clear()) {
+    Clear(first.clear(), subject, entry, *results.Add()->mutable_page());
+    return 0;
+  }
+  Draft draft(subject, entry,
+              /*index=*/request.operations_size() > 1 || first.has_batch() || first.has_copy());
+  return RunAll(request, draft, results);
 }
 
-void EvaluateWrites(const v1::Request& request, storage::Store& store, RangeId range,
-                    v1::Entry& entry, Results& results) {
-  Draft draft(store, range, entry, request.operations_size() > 1);
-  for (const v1::Operation& operation : request.operations()) {
-    v1::Result& result = *results.Add();
-    if (operation.has_put()) draft.Put(operation.put(), result);
-    if (operation.has_remove()) draft.Delete(operation.remove(), result);
-    if (operation.has_increment()) draft.Increment(operation.increment(), result);
+bool EvaluateStale(const v1::Request& request, const Subject& subject, Results& results) {
+  // Even a clock in doubt may say that a key looks expired.
+  const Subject doubting{subject.store, subject.range, {.now = subject.clock.now}};
+  v1::Entry expiries;
+  Evaluate(request, doubting, expiries, results);
+
+  const Seq committed = subject.store.state(subject.range).committed;
+  bool sound = expiries.rows().empty();
+  for (int index = 0; sound && index < results.size(); ++index) {
+    const Seq revision = results[index].revision();
+    sound = revision != 0 ? revision <= committed
+                          : subject.store.Untouched(subject.range, KeyOf(request.operations(index)),
+                                                    committed) &&
+                                results[index].code() == v1::Result::ABSENT;
+  }
+  if (!sound) results.Clear();
+  return sound;
+}
+
+void Describe(std::string_view key, const storage::Value& value, v1::Item& item) {
+  item.set_key(key.data(), key.size());
+  item.set_deleted(!value.present());
+  item.set_revision(value.revision);
+  item.set_expires_at_ms(value.deadline);
+  item.set_type(value.type);
+  if (value.type == v1::HASH) {
+    *item.mutable_fields() = FieldsOf(value);
+  } else {
+    item.set_value(value.data.data(), value.data.size());
   }
 }
 

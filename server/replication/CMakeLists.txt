@@ -1,3 +1,2 @@
 gyre_library(gyre_replication FOLDERS . ../data
-  PUBLIC gyre_membership gyre_storage
-  PRIVATE gyre_outcome)
+  PUBLIC gyre_keyspace gyre_membership gyre_storage)

@@ -42,6 +42,7 @@ void CatchUp::OnSearched(std::optional<std::vector<std::string>> keys) {
 }
 
 void CatchUp::NoteChanges(const v1::Entry& entry) {
+  if (entry.clear()) GoWhole();
   for (const v1::Row& row : entry.rows()) AddKey(row.key());
 }
 
@@ -107,7 +108,11 @@ bool CatchUp::ReadAllRows(storage::Rows& rows, size_t& cost) {
 
 void CatchUpQueue::Add(const std::shared_ptr<CatchUp>& catch_up) {
   if (catch_up->whole()) return Enqueue(catch_up);
-  unsearched_.push_back(catch_up);
+  searches_.Add(catch_up->query(), catch_up, [this, weak = std::weak_ptr(catch_up)](auto keys) {
+    weak.lock()->OnSearched(std::move(keys));
+    Enqueue(weak.lock());
+    return size_t{0};
+  });
 }
 
 void CatchUpQueue::Enqueue(const std::shared_ptr<CatchUp>& catch_up) {
@@ -128,7 +133,7 @@ void CatchUpQueue::Tick() {
 }
 
 void CatchUpQueue::Advance() {
-  Search();
+  searches_.Advance(context_.options.part_bytes);
   for (auto next = lines_.begin(); next != lines_.end();) {
     auto& [changed, whole] = next->second;
     Send(changed, whole, context_.options.part_bytes);
@@ -137,31 +142,6 @@ void CatchUpQueue::Advance() {
     }
     next = changed.empty() && whole.empty() ? lines_.erase(next) : std::next(next);
   }
-}
-
-void CatchUpQueue::Search() {
-  if (search_ == nullptr) {
-    std::vector<storage::JournalSearch::Query> queries;
-    for (const std::weak_ptr<CatchUp>& waiting : unsearched_) {
-      const std::shared_ptr<CatchUp> catch_up = waiting.lock();
-      if (catch_up == nullptr) continue;
-      queries.push_back(catch_up->query());
-      searching_.push_back(waiting);
-    }
-    unsearched_.clear();
-    if (queries.empty()) return;
-    search_ = context_.store.SearchJournal(queries);
-  }
-
-  if (!search_->Advance(context_.options.part_bytes)) return;
-  for (size_t index = 0; index < searching_.size(); ++index) {
-    const std::shared_ptr<CatchUp> catch_up = searching_[index].lock();
-    if (catch_up == nullptr) continue;
-    catch_up->OnSearched(search_->Take(index));
-    Enqueue(catch_up);
-  }
-  searching_.clear();
-  search_.reset();
 }
 
 // Serves the front of the line until the budget or the peer's window is spent. Returns the cost.

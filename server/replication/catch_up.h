@@ -64,7 +64,7 @@ class CatchUp {
 // bounded amount in flight, never hold the loop for long, and give way to clients.
 class CatchUpQueue {
  public:
-  explicit CatchUpQueue(Context& context) : context_(context) {}
+  explicit CatchUpQueue(Context& context) : context_(context), searches_(context.store) {}
 
   // It leaves the queue when it finishes, or when its owner lets go of it.
   void Add(const std::shared_ptr<CatchUp>& catch_up);
@@ -80,14 +80,11 @@ class CatchUpQueue {
     Line whole;
   };
 
-  void Search();
   void Enqueue(const std::shared_ptr<CatchUp>& catch_up);
   size_t Send(Line& line, Line& whole, size_t budget);
 
   Context& context_;
-  std::vector<std::weak_ptr<CatchUp>> unsearched_;
-  std::vector<std::weak_ptr<CatchUp>> searching_;
-  std::unique_ptr<storage::JournalSearch> search_;
+  SearchQueue searches_;
   std::map<NodeId, Lines> lines_;
   int64_t copy_credit_ = 0;  // Bytes that whole copies may send. A large row overdraws it.
   double busyness_ = 0;      // In client work per tick.

@@ -10,8 +10,11 @@
 #include "gyre/v1/link.pb.h"
 #include "gyre/v1/report.pb.h"
 #include "membership/ring.h"
+#include "server/data/evaluate.h"
 #include "server/replication/options.h"
 #include "server/replication/peers.h"
+#include "server/replication/search_queue.h"
+#include "server/replication/timekeeper.h"
 #include "storage/store.h"
 
 namespace gyre::replication {
@@ -43,6 +46,7 @@ struct Context {
   // Has every replica ticked at that time, or soon after.
   void WakeAt(Instant time) { wake_at = std::min(wake_at, time); }
 
+  data::Subject SubjectOf(RangeId range) const { return {store, range, time.clock()}; }
   bool disk_backed_up() const { return store.backlog_bytes() > options.queue_bytes; }
 
   const Options options;
@@ -53,6 +57,7 @@ struct Context {
 
   Instant now;
   Instant wake_at = Instant::max();
+  Timekeeper time;
 
   struct Held {
     storage::BatchNumber until;
@@ -69,6 +74,10 @@ struct Context {
   uint64_t next_probe = 1;
   // The memory of the requests that this node's leaders have taken and not answered.
   size_t waiting_bytes = 0;
+  // The memory of their waiting polls, and of the entries that they keep for watchers.
+  size_t poll_bytes = 0;
+  size_t tail_bytes = 0;
+  SearchQueue watch_searches{store};
   // Requests and entries handled since the last tick. Bulk copies give way to them.
   size_t client_work = 0;
 

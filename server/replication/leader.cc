@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/check.h"
-#include "proto/outcome.h"
+#include "proto/operation.h"
 #include "server/data/evaluate.h"
 
 namespace gyre::replication {
@@ -13,6 +13,8 @@ namespace {
 constexpr Duration kLongestPause = 100ms;
 constexpr Duration kBehind = 1s;
 constexpr size_t kWaiterOverhead = 256;
+// Receipts stay in memory. More lets more retries of a write that returns values be answered.
+constexpr size_t kLargestKeptValues = 16 * kKiB;
 
 }  // namespace
 
@@ -60,20 +62,67 @@ bool Leader::Execute(const v1::Request& request, Asker asker, Ballot asker_promi
   if (overloaded && range_ != context_.ring->system_range()) return false;
   ++context_.client_work;
 
-  if (IsWrite(request.operations(0))) {
-    if (context_.disk_backed_up()) return false;
-    Write(request, asker);
-  } else {
-    v1::Response response;
-    data::EvaluateReads(request, context_.store, range_, *response.mutable_results());
-    if (asker_promised == ballot_ && MakesQuorumWithUs(*asker.peer)) {
-      // Rule 4, reading: the asker confirmed our ballot after the read began, as a probe would.
-      AnswerOnceCommitted(asker, std::move(response), response.ByteSizeLong());
-    } else {
-      AnswerAsRead(asker, std::move(response));
-    }
-  }
+  if (IsPoll(request)) return Poll(request.operations(0).poll(), asker);
+  if (!IsWrite(request)) return Read(request, asker, asker_promised);
+  if (context_.disk_backed_up()) return false;
+  Write(request, asker);
   return true;
+}
+
+bool Leader::Read(const v1::Request& request, Asker asker, Ballot asker_promised) {
+  v1::Response response;
+  v1::Entry expiries;
+  const size_t bytes =
+      data::Evaluate(request, context_.SubjectOf(range_), expiries, *response.mutable_results());
+  if (!expiries.rows().empty()) {
+    if (context_.disk_backed_up()) return false;
+    // Rule 4, reading: a quorum that commits this entry confirms our ballot, as a probe would.
+    Expire(expiries);
+  } else if (asker_promised != ballot_ || !MakesQuorumWithUs(*asker.peer)) {
+    // Otherwise the asker has confirmed it, after the read began.
+    AnswerAsRead(asker, std::move(response), bytes);
+    return true;
+  }
+  AnswerOnceCommitted(asker, std::move(response), bytes);
+  return true;
+}
+
+bool Leader::Poll(const v1::PollRequest& poll, Asker asker) {
+  if (feed_ == nullptr) {
+    feed_ = std::make_unique<Feed>(context_, range_, [this](Asker to, v1::Response&& response) {
+      AnswerOnceCommitted(to, std::move(response), response.ByteSizeLong());
+    });
+  }
+  if (poll.has_after()) return feed_->Poll(poll, asker);
+
+  feed_->KeepAlive();
+  v1::Response response;
+  response.add_results()->mutable_page()->set_seq(state_.position.seq);
+  AnswerAsRead(asker, std::move(response), 0);
+  return true;
+}
+
+Leader::Swept Leader::Sweep(size_t budget) {
+  if (!serving_ || handing_to_ != kNoNode || context_.disk_backed_up()) return {};
+  if (sweep_ == nullptr) {
+    sweep_ = std::make_unique<data::Sweep>();
+    context_.store.BeginSweep(range_);
+  }
+  v1::Entry expiries;
+  const size_t rows = data::Advance(*sweep_, budget, context_.SubjectOf(range_), expiries);
+  if (!expiries.rows().empty()) Expire(expiries);
+  if (!sweep_->resume_at) {
+    context_.store.EndSweep(range_, sweep_->first_deadline);
+    sweep_.reset();
+  }
+  return {rows, static_cast<size_t>(expiries.rows_size()), sweep_ != nullptr};
+}
+
+void Leader::Expire(const v1::Entry& deletes) {
+  v1::RangeMessage& message = context_.peers.NewMessage();
+  *message.mutable_entry() = deletes;
+  message.mutable_entry()->set_seq(state_.position.seq + 1);
+  Append(message);
 }
 
 bool Leader::MakesQuorumWithUs(const Peer& peer) const {
@@ -92,16 +141,22 @@ void Leader::Write(const v1::Request& request, Asker asker) {
   v1::Response response;
 
   // An earlier attempt got here, though perhaps not yet to a quorum.
-  if (const storage::Receipts::Receipt* receipt = receipts.Find(origin.client(), origin.number())) {
-    GYRE_CHECK(response.ParseFromString(receipt->results));
-    return AnswerAsRead(asker, std::move(response));
+  const storage::Receipts::Receipt* earlier = receipts.Find(origin.client(), origin.number());
+  if (earlier != nullptr && !earlier->results.empty()) {
+    GYRE_CHECK(response.ParseFromString(earlier->results));
+    return AnswerAsRead(asker, std::move(response), earlier->results.size());
   }
 
   // Having no receipt proves nothing if the client let it go, or if we evicted it.
   const uint64_t lowest_awaited = receipts.LowestAwaited(origin.client());
-  if (origin.number() < lowest_awaited || origin.mark() < receipts.forgotten()) {
+  if (earlier != nullptr || origin.number() < lowest_awaited ||
+      origin.mark() < receipts.forgotten()) {
     response.set_outcome(v1::Response::STALE_MARK);
     response.set_committed(state_.committed);
+    response.set_reason(
+        earlier != nullptr
+            ? "its reply was lost, and the values in it were too large to keep for a retry"
+            : "too many other clients have written to the range since it was first sent");
     return context_.Answer(asker, std::move(response));
   }
 
@@ -109,18 +164,21 @@ void Leader::Write(const v1::Request& request, Asker asker) {
   v1::RangeMessage& message = context_.peers.NewMessage();
   v1::Entry& entry = *message.mutable_entry();
   entry.set_seq(state_.position.seq + 1);
-  data::EvaluateWrites(request, context_.store, range_, entry, *response.mutable_results());
+  const size_t returned =
+      data::Evaluate(request, context_.SubjectOf(range_), entry, *response.mutable_results());
 
   // Rule 4, reading: a write that changes nothing is a read. On a retry it must leave a receipt
   // all the same, or an earlier attempt that is still on its way could succeed after we said no.
-  if (entry.rows().empty() && !origin.retry()) return AnswerAsRead(asker, std::move(response));
+  if (entry.rows().empty() && !entry.clear() && !origin.retry()) {
+    return AnswerAsRead(asker, std::move(response), returned);
+  }
 
   v1::Receipt& receipt = *entry.mutable_receipt();
   receipt.set_client(origin.client());
   receipt.set_number(origin.number());
   receipt.set_lowest_awaited(origin.lowest_awaited());
   receipt.set_seq(entry.seq());
-  response.SerializeToString(receipt.mutable_results());
+  if (returned <= kLargestKeptValues) response.SerializeToString(receipt.mutable_results());
   if (lowest_awaited == 0 && receipts.client_count() >= context_.options.clients_per_range) {
     entry.set_evicted(receipts.LeastRecentClient());
   }
@@ -133,10 +191,17 @@ void Leader::Write(const v1::Request& request, Asker asker) {
     message.set_awaited(Raw(forwarder->id));
   }
 
-  const size_t bytes = entry.ByteSizeLong();
-  context_.store.Apply(range_, entry);
+  const size_t bytes = Append(message);
+  AnswerOnceCommitted(asker, std::move(response), bytes + returned);
+}
+
+// Applies the message's entry and sends it out. Returns its size.
+size_t Leader::Append(v1::RangeMessage& message) {
+  const size_t bytes = message.entry().ByteSizeLong();
+  context_.store.Apply(range_, message.entry());
+  if (feed_ != nullptr) feed_->OnEntry(message.entry());
   Replicate(message, bytes);
-  AnswerOnceCommitted(asker, std::move(response), bytes);
+  return bytes;
 }
 
 void Leader::Replicate(v1::RangeMessage& message, size_t bytes) {
@@ -160,8 +225,7 @@ void Leader::Replicate(v1::RangeMessage& message, size_t bytes) {
 }
 
 // Rule 4, reading: what we saw must be committed, and a quorum must still know no later ballot.
-void Leader::AnswerAsRead(Asker asker, v1::Response&& response) {
-  const size_t bytes = response.ByteSizeLong();
+void Leader::AnswerAsRead(Asker asker, v1::Response&& response, size_t bytes) {
   Wait(confirming_, {asker, std::move(response), state_.position.seq, context_.next_probe, bytes});
   if (std::exchange(probed_, context_.next_probe) != context_.next_probe) {
     for (Follower& follower : followers_) Probe(follower);
@@ -206,6 +270,7 @@ void Leader::OnHolding(NodeId from, Seq seq) {
   }
   Commit();
   Release();
+  if (feed_ != nullptr) feed_->OnCommitted();
 }
 
 void Leader::OnConfirmed(NodeId from, uint64_t probe) {
@@ -330,6 +395,8 @@ void Leader::Pin(uint64_t id) {
 }
 
 void Leader::Review() {
+  if (feed_ != nullptr && !feed_->Review()) feed_.reset();
+
   // On a busy range the next entry tells the followers what is committed.
   const bool quiet = std::exchange(seq_at_review_, state_.position.seq) == state_.position.seq;
 
@@ -357,7 +424,8 @@ NodeId Leader::ChooseSuccessor() const {
     if (follower == nullptr || !InStep(*follower) || follower->peer->stopping()) continue;
     const Peer& peer = *follower->peer;
     if (self.stopping || (stalled && peer.disk_wait() < self.disk_wait / 4)) return node;
-    if (node == placement().current.front() && peer.settled(context_.now)) return node;
+    if (!peer.settled(context_.now) || !context_.time.Agrees(peer.clock_offset)) continue;
+    if (node == placement().current.front() || context_.time.astray()) return node;
   }
   return kNoNode;
 }

@@ -6,8 +6,10 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "server/data/spans.h"
 #include "server/replication/catch_up.h"
 #include "server/replication/context.h"
+#include "server/replication/feed.h"
 
 namespace gyre::replication {
 
@@ -31,6 +33,14 @@ class Leader {
   // False, with nothing done, if it cannot take the request at the moment. A peer that asks for a
   // read may say what it had promised when the read was with it.
   bool Execute(const v1::Request& request, Asker asker, Ballot asker_promised = {});
+
+  struct Swept {
+    size_t rows = 0;
+    size_t expired = 0;
+    bool more = false;  // It should be called again.
+  };
+  // Goes on with a pass over the range, for about `budget` rows, and deletes those that expired.
+  Swept Sweep(size_t budget);
 
   // Only for messages under this ballot.
   void OnReport(NodeId from, const v1::RangeMessage::Report& report);
@@ -83,11 +93,15 @@ class Leader {
   Follower* Find(NodeId node);
   const Follower* Find(NodeId node) const;
 
+  bool Read(const v1::Request& request, Asker asker, Ballot asker_promised);
+  bool Poll(const v1::PollRequest& poll, Asker asker);
   void Write(const v1::Request& request, Asker asker);
+  void Expire(const v1::Entry& deletes);
+  size_t Append(v1::RangeMessage& message);
   void Replicate(v1::RangeMessage& message, size_t bytes);
   bool MakesQuorumWithUs(const Peer& peer) const;
   void AnswerOnceCommitted(Asker asker, v1::Response&& response, size_t bytes);
-  void AnswerAsRead(Asker asker, v1::Response&& response);
+  void AnswerAsRead(Asker asker, v1::Response&& response, size_t bytes);
   void Wait(std::list<Waiter>& queue, Waiter&& waiter);
   void Finish(std::list<Waiter>& queue, v1::Response::Outcome outcome);
   void Probe(Follower& follower);
@@ -118,6 +132,9 @@ class Leader {
 
   std::list<Waiter> committing_;  // They wait for their seq.
   std::list<Waiter> confirming_;  // They wait for their probe too.
+
+  std::unique_ptr<Feed> feed_;          // While somebody watches.
+  std::unique_ptr<data::Sweep> sweep_;  // While one is under way.
 
   NodeId handing_to_ = kNoNode;
   Instant handover_at_;  // When the pause ends, or when the next one may begin.

@@ -167,6 +167,7 @@ void Peer::Stamp(v1::Frame& frame, const Ring& ring) {
   frame.set_synced_at_boot(self_.synced_at_boot);
   frame.set_disk_wait_ms(static_cast<uint32_t>(self_.disk_wait / 1ms));
   frame.set_stopping(self_.stopping);
+  frame.set_clock_ms(self_.clock);
 }
 
 }  // namespace gyre::replication

@@ -12,6 +12,7 @@
 #include "server/replication/lane.h"
 #include "server/replication/options.h"
 #include "server/replication/outbox.h"
+#include "server/replication/timekeeper.h"
 #include "storage/store.h"
 
 namespace gyre::replication {
@@ -25,6 +26,7 @@ struct Self {
   storage::BatchNumber synced_at_boot = 0;
   Duration disk_wait{};
   bool stopping = false;
+  storage::UnixMs clock = 0;
 };
 
 // The conversation with one lane of another node, for all ranges together.
@@ -87,6 +89,8 @@ class Peer {
 
   // Bytes of catch-up that it has not finished with. An interruption clears it.
   size_t part_bytes_in_flight = 0;
+  // As of its latest frame.
+  Timekeeper::Offset clock_offset{};
 
  private:
   void Meet(uint64_t boot);

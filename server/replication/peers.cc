@@ -81,6 +81,17 @@ void Peers::LearnLanes(const v1::Frame& frame, absl::FunctionRef<void(const Peer
   node.lanes = frame.lanes();
 }
 
+std::vector<Timekeeper::Offset> Peers::Clocks() const {
+  std::vector<Timekeeper::Offset> clocks;
+  for (const auto& [id, node] : nodes_) {
+    const auto up = std::ranges::find_if(node.peers, [](const std::unique_ptr<Peer>& peer) {
+      return peer != nullptr && peer->up();
+    });
+    if (up != node.peers.end()) clocks.push_back((*up)->clock_offset);
+  }
+  return clocks;
+}
+
 void Peers::ForEach(absl::FunctionRef<void(Peer&)> visit) {
   for (auto& [id, node] : nodes_) {
     for (const std::unique_ptr<Peer>& peer : node.peers) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 #include <memory>
+#include <vector>
 
 #include <absl/functional/function_ref.h>
 
@@ -36,6 +37,8 @@ class Peers {
   // Takes the sender's count of lanes from a genuine frame. A new count changes who speaks for
   // which range, so the node's peers go down first, and `on_down` hears of each.
   void LearnLanes(const v1::Frame& frame, absl::FunctionRef<void(const Peer&)> on_down);
+
+  std::vector<Timekeeper::Offset> Clocks() const;  // One for each node that is up.
 
   void ForEach(absl::FunctionRef<void(Peer&)> visit);
   void Flush(const Ring& ring, Instant now, Outbox& out);

@@ -26,6 +26,19 @@ bool Replica::in_step() const {
          state_.position.ballot == state_.promised && state_.position.seq >= leader_committed_;
 }
 
+std::optional<v1::Response> Replica::ReadStale(const v1::Request& request) {
+  // A replica that has committed nothing may not have been given the range yet.
+  if (state_.committed == 0 || !context_.store.readable(range_)) return std::nullopt;
+  v1::Response response;
+  if (!data::EvaluateStale(request, context_.SubjectOf(range_), *response.mutable_results())) {
+    return std::nullopt;
+  }
+  ++context_.client_work;
+  response.set_outcome(v1::Response::DONE);
+  response.set_committed(state_.committed);
+  return response;
+}
+
 Message& Replica::Reply(NodeId to) {
   return context_.Send(context_.PeerOf(to, range_), range_, state_.promised);
 }

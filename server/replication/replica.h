@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "server/replication/catch_up.h"
 #include "server/replication/context.h"
@@ -22,6 +23,9 @@ class Replica {
   NodeId leader() const { return leader_; }
   // It serves, or holds all that its leader has called committed.
   bool in_step() const;
+
+  // Nothing unless this replica can answer the stale reads from what it knows to be committed.
+  std::optional<v1::Response> ReadStale(const v1::Request& request);
 
   // `from` is a peer that is up, or this node for its own promise.
   void OnMessage(NodeId from, const v1::RangeMessage& message);
@@ -73,5 +77,8 @@ class Replica {
   std::optional<Leader> leading_;
   Election election_;
 };
+
+// By range. Null where this node holds no replica.
+using Replicas = std::vector<std::unique_ptr<Replica>>;
 
 }  // namespace gyre::replication

@@ -11,6 +11,7 @@
 #include "server/replication/lineage.h"
 #include "server/replication/replica.h"
 #include "server/replication/router.h"
+#include "server/replication/sweeper.h"
 
 namespace gyre::replication {
 namespace {
@@ -51,6 +52,7 @@ struct Replicator::Parts {
   CatchUpQueue catch_ups{context};
   Replicas replicas;
   Router router{context, replicas};
+  Sweeper sweeper{context, replicas};
 
   std::vector<Summary> other_lanes;  // Empty but in the first.
 
@@ -189,7 +191,11 @@ Replicator::Reception Replicator::OnFrame(v1::Frame& frame) {
   }
   context_.peers.LearnLanes(frame, [this](const Peer& ended) { Interrupt(ended); });
   const Peer::Arrival arrival = peer.Receive(frame, context_.ring->epoch(), context_.now);
-  if (arrival.interrupted) Interrupt(peer);
+  if (arrival.deliver) peer.clock_offset = context_.time.OffsetOf(frame.clock_ms());
+  if (arrival.interrupted) {
+    Interrupt(peer);
+    context_.time.Compare(context_.peers.Clocks());
+  }
   if (arrival.deliver) Deliver(peer, frame);
   return {.accepted = true};
 }
@@ -290,16 +296,27 @@ void Replicator::Tick(Instant now) {
   context_.peers.ForEach([this](Peer& peer) {
     if (peer.CheckSilence(context_.now)) Interrupt(peer);
   });
+  context_.time.Tick(now);
+  context_.time.Compare(context_.peers.Clocks());
   parts_->router.Tick();
   parts_->catch_ups.Tick();
+  parts_->sweeper.Tick();
 
   if (context_.now < parts_->review_at) return;
   parts_->review_at = context_.now + kReviewInterval;
   for (const std::unique_ptr<Replica>& replica : parts_->replicas) {
     if (replica != nullptr) replica->Review();
   }
+  parts_->sweeper.Review();
   std::erase_if(parts_->pinned, [&](const auto& pin) { return pin.second.until <= context_.now; });
 }
+
+void Replicator::SetClock(std::chrono::system_clock::time_point now) {
+  context_.self.clock = now.time_since_epoch() / 1ms;
+  context_.time.Set(context_.self.clock);
+}
+
+bool Replicator::clock_astray() const { return context_.time.astray(); }
 
 // ---- Effects ----
 
@@ -312,6 +329,7 @@ void Replicator::Flush(Outbox& out) {
       }
     }
     ReleaseHeld();
+    context_.watch_searches.Advance(context_.options.part_bytes);
   } while (parts_->router.Advance());
   parts_->catch_ups.Advance();
 

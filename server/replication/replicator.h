@@ -6,13 +6,13 @@
 #include <span>
 #include <vector>
 
-#include <absl/functional/any_invocable.h>
 #include <absl/status/status.h>
 
 #include "base/units.h"
 #include "gyre/v1/kv.pb.h"
 #include "gyre/v1/link.pb.h"
 #include "gyre/v1/report.pb.h"
+#include "keyspace/gateway.h"
 #include "membership/ring.h"
 #include "server/replication/lane.h"
 #include "server/replication/options.h"
@@ -25,8 +25,7 @@ class Peer;
 class Replica;
 struct Context;
 
-// Called exactly once, unless the replicator is destroyed first. It may submit more requests.
-using Done = absl::AnyInvocable<void(v1::Response&&)>;
+using keyspace::Done;
 
 // A replica's state at one point among its leader's entries.
 struct Snapshot {
@@ -82,7 +81,12 @@ class Replicator {
   void OnLinkDown(NodeId peer, uint32_t lane = 0);
   void OnSynced();
   void Tick(Instant now);  // Every kTickInterval.
+  // In each turn of the loop, after any Tick and before all else. Only deadlines depend on it.
+  void SetClock(std::chrono::system_clock::time_point now);
   void Flush(Outbox& out);
+
+  // Whether the clock is far from that of most other nodes.
+  bool clock_astray() const;
 
   // Not OK once a peer has shown that this data directory is a copy, or was rolled back. The
   // process must then exit.

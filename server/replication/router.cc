@@ -7,7 +7,7 @@
 
 #include "base/limits.h"
 #include "base/text.h"
-#include "proto/outcome.h"
+#include "proto/operation.h"
 
 namespace gyre::replication {
 namespace {
@@ -21,28 +21,6 @@ v1::Response ResponseOf(v1::Response::Outcome outcome, std::string reason = {}) 
   return response;
 }
 
-bool IsWrite(const v1::Request& request) { return gyre::IsWrite(request.operations(0)); }
-
-absl::Status CheckShape(const v1::Request& request) {
-  if (request.operations().empty()) return absl::InvalidArgumentError("the request is empty");
-  for (const v1::Operation& operation : request.operations()) {
-    if (operation.kind_case() == v1::Operation::KIND_NOT_SET) {
-      return absl::InvalidArgumentError(
-          "the request has an operation that this node does not know");
-    }
-    if (gyre::IsWrite(operation) != IsWrite(request)) {
-      return absl::InvalidArgumentError("the request mixes reads and writes; send them apart");
-    }
-  }
-  const v1::Origin& origin = request.origin();
-  if (request.has_origin() && (origin.client() == 0 || origin.lowest_awaited() == 0 ||
-                               origin.lowest_awaited() > origin.number())) {
-    return absl::InvalidArgumentError(
-        "the request's origin needs a client, and a lowest_awaited from 1 to its number");
-  }
-  return CheckSizes(request);
-}
-
 }  // namespace
 
 // A peer may still answer a tag of this node's last process, so tags start at random.
@@ -50,7 +28,7 @@ Router::Router(Context& context, const Replicas& replicas)
     : context_(context), replicas_(replicas), last_tag_(context.self.boot >> 16) {}
 
 void Router::Submit(v1::Request request, bool system_range, Done done) {
-  if (const absl::Status shape = CheckShape(request); !shape.ok()) {
+  if (const absl::Status shape = Validate(request); !shape.ok()) {
     return Refuse(request.tag(), std::move(done), v1::Response::INVALID,
                   std::string(shape.message()));
   }
@@ -60,25 +38,34 @@ void Router::Submit(v1::Request request, bool system_range, Done done) {
                   "this node is not in a cluster yet. See what it waits for with: gyre status");
   }
 
-  RangeId range = ring->system_range();
+  const absl::StatusOr<RangeId> range =
+      system_range ? ring->system_range() : keyspace::CheckOneRange(*ring, request);
+  if (!range.ok()) {
+    return Refuse(request.tag(), std::move(done), v1::Response::INVALID,
+                  std::string(range.status().message()));
+  }
   if (!system_range) {
-    range = ring->RangeOf(KeyOf(request.operations(0)));
-    const auto elsewhere = [&](const auto& next) { return ring->RangeOf(KeyOf(next)) != range; };
-    if (std::any_of(request.operations().begin() + 1, request.operations().end(), elsewhere)) {
-      return Refuse(request.tag(), std::move(done), v1::Response::INVALID,
-                    "the keys lie in several ranges; give them one {tag}, or send them apart");
+    if (std::string reason = WhyNoRoom(request); !reason.empty()) {
+      return Refuse(request.tag(), std::move(done), v1::Response::NOT_APPLIED, std::move(reason));
     }
-    if (bytes_ > context_.options.queue_bytes) {
-      return Refuse(request.tag(), std::move(done), v1::Response::NOT_APPLIED,
-                    fmt::format("this node has {} of requests in flight; send fewer at a time",
-                                FormatBytes(bytes_)));
-    }
-    GYRE_CHECK(LaneOf(*ring, range, context_.self.lane.count) == context_.self.lane.index);
+    GYRE_CHECK(LaneOf(*ring, *range, context_.self.lane.count) == context_.self.lane.index);
     ++context_.client_work;
   }
   const bool originate = IsWrite(request) && !request.has_origin();
-  Admit(originate ? Call::Duty::kOriginate : Call::Duty::kDeliver, range, std::move(request),
+  Admit(originate ? Call::Duty::kOriginate : Call::Duty::kDeliver, *range, std::move(request),
         std::move(done));
+}
+
+// Polls wait for seconds by design, so they have room of their own and never hold up a stop.
+std::string Router::WhyNoRoom(const v1::Request& request) const {
+  if (!IsPoll(request)) {
+    if (bytes_ <= context_.options.queue_bytes) return {};
+    return fmt::format("this node has {} of requests in flight; send fewer at a time",
+                       FormatBytes(bytes_));
+  }
+  if (context_.self.stopping) return "this node is stopping; use another";
+  if (poll_bytes_ <= context_.options.queue_bytes / 2) return {};
+  return "this node carries as many watches as it has room for; watch fewer prefixes";
 }
 
 void Router::Refuse(uint64_t tag, Done done, v1::Response::Outcome outcome, std::string reason) {
@@ -95,7 +82,7 @@ void Router::Admit(Call::Duty duty, RangeId range, v1::Request&& request, Done d
   const Duration timeout = request.timeout_ms() == 0 ? kDefaultTimeout : request.timeout_ms() * 1ms;
   const size_t bytes = request.ByteSizeLong() + kCallOverhead;
   const uint64_t tag = request.tag();
-  bytes_ += bytes;
+  (IsPoll(request) ? poll_bytes_ : bytes_) += bytes;
   first_deadline_ = std::min(first_deadline_, context_.now + timeout);
   ready_.push_back(std::make_unique<Call>(duty, range, std::move(request), std::move(done),
                                           context_.now + timeout, bytes, tag));
@@ -104,8 +91,11 @@ void Router::Admit(Call::Duty duty, RangeId range, v1::Request&& request, Done d
 void Router::OnForward(Peer& from, const v1::Forward& forward) {
   const auto range = static_cast<RangeId>(forward.range());
   const Asker asker{&from, forward.request().tag()};
-  if (const absl::Status shape = CheckShape(forward.request()); !shape.ok()) {
+  if (const absl::Status shape = Validate(forward.request()); !shape.ok()) {
     return context_.Answer(asker, ResponseOf(v1::Response::INVALID, std::string(shape.message())));
+  }
+  if (std::optional<v1::Response> response = ReadStale(range, forward.request())) {
+    return context_.Answer(asker, *std::move(response));
   }
   Leader* here = LeaderHere(range);
   if (here != nullptr && here->Execute(forward.request(), asker, Decode(forward.promised())))
@@ -114,7 +104,7 @@ void Router::OnForward(Peer& from, const v1::Forward& forward) {
   const Replica* replica = replicas_[Raw(range)].get();
   const NodeId leader = replica == nullptr ? kNoNode : replica->leader();
   if (forward.relayed() || leader == kNoNode || leader == from.id() || leader == context_.self.id ||
-      bytes_ > context_.options.queue_bytes) {
+      !WhyNoRoom(forward.request()).empty()) {
     return context_.Answer(asker, ResponseOf(v1::Response::NOT_APPLIED));
   }
   Admit(Call::Duty::kRelay, range, v1::Request(forward.request()),
@@ -126,9 +116,29 @@ Leader* Router::LeaderHere(RangeId range) const {
   return replica == nullptr ? nullptr : replica->leading();
 }
 
+std::optional<v1::Response> Router::ReadStale(RangeId range, const v1::Request& request) const {
+  Replica* replica = replicas_[Raw(range)].get();
+  if (replica == nullptr || !IsStale(request)) return std::nullopt;
+  return replica->ReadStale(request);
+}
+
+// A voter that is up in this node's zone, or kNoNode.
+NodeId Router::Neighbour(RangeId range) const {
+  const v1::Member* self = context_.ring->FindMember(context_.self.id);
+  if (self == nullptr || self->zone().empty()) return kNoNode;
+  for (const NodeId voter : context_.ring->PlacementOf(range).voters()) {
+    if (voter == context_.self.id || !context_.IsUp(voter, range)) continue;
+    if (context_.ring->FindMember(voter)->zone() == self->zone()) return voter;
+  }
+  return kNoNode;
+}
+
 NodeId Router::ChooseTarget(const Call& call) const {
   const Replica* replica = replicas_[Raw(call.range)].get();
   if (replica != nullptr && replica->leader() != kNoNode) return replica->leader();
+  if (call.attempts == 0 && IsStale(call.request)) {
+    if (const NodeId neighbour = Neighbour(call.range); neighbour != kNoNode) return neighbour;
+  }
 
   const auto reachable = [&](NodeId node) {
     return node != context_.self.id && context_.IsUp(node, call.range);
@@ -145,6 +155,9 @@ NodeId Router::ChooseTarget(const Call& call) const {
 
 void Router::Attempt(CallPtr call) {
   v1::Request& request = call->request;
+  if (std::optional<v1::Response> response = ReadStale(call->range, request)) {
+    return Finish(std::move(call), *std::move(response));
+  }
   request.set_tag(++last_tag_);
   if (call->duty == Call::Duty::kOriginate) {
     Ledger& ledger = routes_[Raw(call->range)].ledger;
@@ -190,7 +203,7 @@ void Router::OnResponse(Peer* from, v1::Response&& response) {
   CallPtr call = std::move(found->second);
   sent_.erase(found);
 
-  if (response.outcome() == v1::Response::DONE && from != nullptr) {
+  if (response.outcome() == v1::Response::DONE && from != nullptr && !IsStale(call->request)) {
     if (response.leader() == 0) response.set_leader(Raw(from->id()));
     const NodeId leader{response.leader()};
     routes_[Raw(call->range)].last_answered =
@@ -210,7 +223,6 @@ void Router::Conclude(CallPtr call, v1::Response&& response) {
   }
 
   if (outcome == v1::Response::STALE_MARK) {
-    response.set_reason("too many other clients have written to the range since it was first sent");
     if (call->duty != Call::Duty::kOriginate) return Finish(std::move(call), std::move(response));
     if (call->request.origin().retry()) {
       response.set_outcome(v1::Response::UNKNOWN);
@@ -235,7 +247,7 @@ void Router::Finish(CallPtr call, v1::Response&& response) {
   if (call->duty == Call::Duty::kOriginate) {
     routes_[Raw(call->range)].ledger.Close(call->request.origin().number());
   }
-  bytes_ -= call->bytes;
+  (IsPoll(call->request) ? poll_bytes_ : bytes_) -= call->bytes;
   response.set_tag(call->tag);
   finished_.emplace_back(std::move(call->done), std::move(response));
 }
@@ -260,10 +272,12 @@ void Router::OnInterrupted(const Peer& peer) {
 
 void Router::Tick() {
   context_.leaders_changed = true;
-  if (context_.now < first_deadline_) return;
+  const bool ending_polls = context_.self.stopping && poll_bytes_ > 0;
+  if (context_.now < first_deadline_ && !ending_polls) return;
 
   first_deadline_ = Instant::max();
-  const auto overdue = [this](const Call& call) {
+  const auto overdue = [&](const Call& call) {
+    if (ending_polls && IsPoll(call.request)) return true;
     if (call.deadline > context_.now) first_deadline_ = std::min(first_deadline_, call.deadline);
     return call.deadline <= context_.now;
   };

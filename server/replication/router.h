@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -14,9 +15,6 @@
 #include "server/replication/replicator.h"
 
 namespace gyre::replication {
-
-// By range. Null where this node holds no replica.
-using Replicas = std::vector<std::unique_ptr<Replica>>;
 
 // Takes each request to its range's leader and brings the response back. It waits out failovers,
 // and is the originator of the writes that come without one.
@@ -62,8 +60,11 @@ class Router {
   };
 
   void Refuse(uint64_t tag, Done done, v1::Response::Outcome outcome, std::string reason);
+  std::string WhyNoRoom(const v1::Request& request) const;  // Empty if there is some.
   void Admit(Call::Duty duty, RangeId range, v1::Request&& request, Done done);
   void Attempt(CallPtr call);
+  std::optional<v1::Response> ReadStale(RangeId range, const v1::Request& request) const;
+  NodeId Neighbour(RangeId range) const;
   NodeId ChooseTarget(const Call& call) const;
   Leader* LeaderHere(RangeId range) const;
   void Forward(Call& call, Peer& peer);
@@ -85,6 +86,7 @@ class Router {
 
   uint64_t last_tag_;
   size_t bytes_ = 0;
+  size_t poll_bytes_ = 0;
   Instant first_deadline_ = Instant::max();
 };
 

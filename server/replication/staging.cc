@@ -32,7 +32,8 @@ bool Staging::Add(const v1::RangeMessage::Part& part) {
 }
 
 bool Staging::Apply(const v1::Entry& entry) {
-  if (entry.seq() != position_.seq + 1) return false;
+  // After a clear, starting again costs next to nothing.
+  if (entry.seq() != position_.seq + 1 || entry.clear()) return false;
   position_.seq = entry.seq();
   receipts_.Apply(entry);
   if (!whole_) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "proto/operation.h"
 #include "proto/outcome.h"
 #include "server/rpc/completion_queue.h"
 
@@ -54,7 +55,7 @@ void ExecuteStream::Submit() {
   while (submitted_ < batch_.requests_size() && in_flight_ < kMaxInFlight &&
          bytes_in_flight_ < kMaxBytesInFlight && unsent_bytes_ < kUnsentBytes) {
     v1::Request& request = *batch_.mutable_requests(submitted_++);
-    const bool reads = !request.operations().empty() && !IsWrite(request.operations(0));
+    const bool reads = !IsWrite(request);
     const auto bytes = static_cast<uint32_t>(request.ByteSizeLong());
     ++in_flight_;
     bytes_in_flight_ += bytes;

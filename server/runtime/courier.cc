@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "proto/outcome.h"
+#include "keyspace/gateway.h"
 
 namespace gyre::runtime {
 
@@ -15,7 +15,7 @@ void Courier::Connect(std::span<Courier* const> all) {
 uint32_t Courier::LaneOf(const v1::Request& request) const {
   const RingPtr& ring = replicator_.ring();
   if (all_.size() == 1 || ring == nullptr || request.operations().empty()) return lane_;
-  return replication::LaneOf(*ring, ring->RangeOf(KeyOf(request.operations(0))), all_.size());
+  return replication::LaneOf(*ring, keyspace::RangeOf(*ring, request.operations(0)), all_.size());
 }
 
 void Courier::Submit(v1::Request&& request, replication::Done&& done) {

@@ -85,6 +85,7 @@ void Poller::Poll() {
     for (Task& ticker : tickers_) ticker();
   }
 
+  for (Task& task : turn_starters_) task();
   for (Task& task : running_) task();
   running_.clear();
 

@@ -40,6 +40,8 @@ class Poller {
   // Runs the task at every tick, for as long as the poller turns. Missed ticks are not made up, so
   // a timeout that is counted in ticks does not run out while this process is frozen.
   void OnTick(Task task);
+  // Runs the task in every turn, after any tick and before all else.
+  void OnTurn(Task task) { turn_starters_.push_back(std::move(task)); }
 
   // For any thread. Tasks run in order.
   void Post(Task task);
@@ -72,6 +74,7 @@ class Poller {
   std::vector<Watched> watched_;  // By descriptor.
   std::array<epoll_event, 256> ready_{};
   std::vector<Task> tickers_;
+  std::vector<Task> turn_starters_;
   std::vector<Task> deferred_;
   std::vector<Task> running_;
   Instant now_;

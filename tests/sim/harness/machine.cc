@@ -129,6 +129,7 @@ void Machine::Turn() {
   turn_due_ = false;
   if (frozen_) return;
   if (std::exchange(tick_due_, false)) node_->Tick(Instant(world_.now() + clock_offset_));
+  node_->replicator().SetClock(world_.time_of_day() + skew_);
   for (auto& task : inbox_) task(*node_);
   inbox_.clear();
   node_->Flush(*this);

@@ -59,7 +59,9 @@ class Machine final : private Node::Outbox {
   void StallDisk();
   void ResumeDisk();
   bool writing() const { return batch_ != nullptr; }
-  void JumpClock(Duration ahead) { clock_offset_ += ahead; }
+  void JumpClock(Duration ahead) { clock_offset_ += ahead; }  // The steady one.
+  // How far its time of day is off, across restarts too.
+  void SetSkew(Duration skew) { skew_ = skew; }
 
   // Has the process run the task and then flush. If it ends first, the task is destroyed.
   void Post(absl::AnyInvocable<void(Node&)> task);
@@ -111,6 +113,7 @@ class Machine final : private Node::Outbox {
   std::map<uint64_t, std::pair<uint64_t, replication::Done>> calls_;  // Each with its tag.
   uint64_t last_call_ = 0;
   Duration clock_offset_{};
+  Duration skew_{};
   bool tick_due_ = false;
   bool turn_due_ = false;
   bool frozen_ = false;

@@ -35,6 +35,9 @@ class World {
 
   Random& random() { return random_; }
   Duration now() const { return now_; }  // Since the run began.
+  std::chrono::system_clock::time_point time_of_day() const {
+    return std::chrono::sys_days(std::chrono::year(2030) / 1 / 1) + now_;
+  }
 
   // Events that are due at the same time run in the order of these calls.
   void After(Duration delay, absl::AnyInvocable<void()> event);

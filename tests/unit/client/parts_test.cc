@@ -12,6 +12,7 @@
 #include "client/cli/terminal.h"
 #include "client/cli/workload.h"
 #include "gyre/client.h"
+#include "proto/operation.h"
 #include "proto/outcome.h"
 
 namespace gyre {
@@ -48,13 +49,13 @@ TEST(Outcome, SizesPassUpToTheirLimitsAndNoFurther) {
   v1::PutRequest& put = *request.add_operations()->mutable_put();
   put.mutable_key()->resize(kMaxKeyBytes);
   put.mutable_value()->resize(kMaxValueBytes);
-  EXPECT_TRUE(CheckSizes(request).ok());
+  EXPECT_TRUE(Validate(request).ok());
 
   put.mutable_value()->push_back('x');
-  EXPECT_THAT(CheckSizes(request).ToString(), HasSubstr("limit of 16 MiB"));
+  EXPECT_THAT(Validate(request).ToString(), HasSubstr("limit of 16 MiB"));
   put.clear_value();
   put.mutable_key()->push_back('x');
-  EXPECT_THAT(CheckSizes(request).ToString(), HasSubstr("limit of 64 KiB"));
+  EXPECT_THAT(Validate(request).ToString(), HasSubstr("limit of 64 KiB"));
 }
 
 TEST(Addresses, NeedAHostAndAPort) {

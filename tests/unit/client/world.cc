@@ -4,6 +4,7 @@
 
 #include "membership/phases.h"
 #include "membership/planner.h"
+#include "proto/operation.h"
 #include "proto/outcome.h"
 
 namespace gyre::sdk {

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "membership/phases.h"
 #include "membership/planner.h"
+#include "proto/operation.h"
 #include "proto/outcome.h"
 #include "server/redis/session.h"
 
