@@ -45,7 +45,7 @@ def _parse_options() -> argparse.Namespace:
     cases = _names([*GROUPS, *(case.name for case in CASES)])
     add = parser.add_argument
     # fmt: off
-    add("--cases", type=cases, default="targets,untuned", metavar="A,B",
+    add("--cases", type=cases, default="targets,data,untuned", metavar="A,B",
         help="cases or groups (default: %(default)s)")
     add("--systems", type=_names(SYSTEMS), default=",".join(SYSTEMS), metavar="A,B",
         help="default: %(default)s")
@@ -76,12 +76,13 @@ def _parse_options() -> argparse.Namespace:
 
 
 def _list(plan: Plan) -> None:
-    runs = list(plan.runs())
-    for case in dict.fromkeys(case for case, _ in runs):
-        seconds = sum(plan.seconds_of(case) for other, _ in runs if other == case)
-        print(f"{case.name:16} {case.group:8} {seconds:4} s  {case.title}")
-    minutes = sum(plan.seconds_of(case) for case, _ in runs) / 60
-    print(f"{minutes:.1f} minutes of load, without starting, loading and checking.")
+    estimates = plan.estimates()
+    for case, (running, around) in estimates.items():
+        times = f"{running:4.0f} s + {around:3.0f} s"
+        against = f" (against {case.baseline})" if case.baseline else ""
+        print(f"{case.name:16} {case.group:8} {times}  {case.title}{against}")
+    minutes = sum(map(sum, estimates.values())) / 60
+    print(f"About {minutes:.1f} minutes on two cores: runs + starts, loads and checks.")
 
 
 def _measure(plan: Plan, options: argparse.Namespace) -> bool:
@@ -122,7 +123,7 @@ def main() -> int:
     if not (merged := results.merge(earlier + latest)):
         raise BenchError(f"there are no figures in {options.results}")
 
-    names = {case.name for case in chosen}
+    names = {name for case in chosen for name in (case.name, case.baseline)}
     if shown := {key: series for key, series in merged.items() if key[0] in names}:
         print(f"\n{report.markdown(shown)}")
     if options.publish:

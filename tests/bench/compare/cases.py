@@ -1,19 +1,21 @@
 """What is measured, on what, and what is aimed for. A case is a row."""
 
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 
 MIB = 1 << 20
 DEFAULT_MEMORY = 1024 * MIB  # gyred's own, which is therefore never passed to it.
 MEMORY_ALLOWANCE = 1.25
 WRITE_SECONDS = 45  # Shorter runs leave their compaction to be paid for afterwards.
+WATCH_SECONDS, WATCH_RATE = 5, 200  # Enough writes for a p99, and still quiet.
 
-KEY_PREFIX = "key:"
+KEY_PREFIX, HASH_PREFIX = "key:", "hash:"
+HASH_FIELDS = [f"f{n}" for n in range(10)]  # Together they hold one value's bytes.
 
 
-def key_name(number: int) -> bytes:
+def key_name(number: int, prefix: str = KEY_PREFIX) -> bytes:
     """The name that both drivers give to a key."""
-    return b"%b%012d" % (KEY_PREFIX.encode(), number)
+    return b"%b%012d" % (prefix.encode(), number)
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,30 @@ class Method(Enum):
     START_AFTER_KILL = auto()
     START_AFTER_STOP = auto()
     CLI_COMMAND = auto()
+    CLI_FIRST_LINE = auto()
+    # These four go through every key once.
+    IMPORT = auto()
+    PIPE = auto()
+    EXPORT = auto()
+    SCAN = auto()
 
 
 class Metric(Enum):
-    RATE = auto()  # Requests a second. The others are in milliseconds.
+    RATE = auto()  # Requests or keys a second. The others are in milliseconds.
     P50 = auto()
     P99 = auto()
+
+
+class Stage(IntEnum):
+    """The order of the cases on one cluster, so that none meets what another left."""
+
+    READS = auto()
+    WRITES = auto()
+    WATCHES = auto()  # A node goes on serving a watch for a while after its end.
+    DEADLINES = auto()  # Later writes to these keys would have deadlines to remove.
+    HASHES = (
+        auto()
+    )  # They double the data, but are other keys than those with deadlines.
 
 
 @dataclass(frozen=True)
@@ -48,8 +68,9 @@ class Case:
     title: str
     command: str = "GET"
     peers: tuple[str, ...] = ()  # Gyre is held against the first.
-    # Gyre's figure over that peer's; with no peer, the figure itself.
+    # Gyre's figure over that peer's or the baseline's; with neither, the figure itself.
     target: float | None = None
+    baseline: str = ""  # Another case, whose figure for Gyre takes a peer's place.
     group: str = "untuned"
     setup: Setup = Setup()
     method: Method = Method.VALKEY_BENCHMARK
@@ -64,7 +85,11 @@ class Case:
 
     @property
     def writes(self) -> bool:
-        return self.command != "GET"
+        return self.stage is not Stage.READS
+
+    @property
+    def stage(self) -> Stage:
+        return _STAGES.get(self.command, Stage.WRITES)
 
     @property
     def timed(self) -> bool:
@@ -74,12 +99,23 @@ class Case:
 
     @property
     def seconds(self) -> int:
+        if self.stage is Stage.WATCHES:
+            return WATCH_SECONDS
         return (WRITE_SECONDS if self.writes else 3) if self.timed else 0
 
     @property
     def rounds(self) -> int:
         # A second start would find that the first had emptied the log.
         return 1 if self.writes or self.method is Method.START_AFTER_KILL else 3
+
+
+_STAGES = {
+    "GET": Stage.READS,
+    "SCAN": Stage.READS,
+    "WATCH": Stage.WATCHES,
+    "SET EX": Stage.DEADLINES,
+    "HSET": Stage.HASHES,
+}
 
 
 def _untuned(name: str, title: str, like: Case, alone: bool = False) -> list[Case]:
@@ -105,6 +141,7 @@ def _random_values(keys: int, value_bytes: int, memory: int = DEFAULT_MEMORY) ->
 _VALKEY, _ETCD, _READERS = ("valkey",), ("etcd",), ("kvrocks", "valkey")
 _SDK = Method.NATIVE_DRIVER
 _LARGE = Setup(keys=10_000_000, nodes=1)
+_LARGE_CLUSTER = Setup(keys=10_000_000)
 
 # fmt: off
 _TARGETS = [
@@ -123,8 +160,28 @@ _TARGETS = [
          method=_SDK, metric=Metric.P50, clients=1),
 ]
 
+_DATA = [
+    Case("import", "`gyre import` of a CSV file", "SET", baseline="set-pipelined", target=0.8,
+         method=Method.IMPORT),
+    Case("pipe", "`redis-cli --pipe` of SETs", "SET", baseline="set-pipelined", target=0.8,
+         method=Method.PIPE),
+    Case("export", "`gyre export` of every key", "SCAN", target=500_000, method=Method.EXPORT),
+    Case("scan", "`gyre scan` of every key", "SCAN", target=500_000, method=Method.SCAN),
+    Case("first-page", "`gyre scan --values` of 10M keys, from start to the first line", "SCAN",
+         target=50, setup=_LARGE_CLUSTER, method=Method.CLI_FIRST_LINE, metric=Metric.P50),
+    Case("sdk-first-page", "p50 of an SDK scan's first page, of 100,000 keys among 10M", "SCAN",
+         target=50, setup=_LARGE_CLUSTER, method=_SDK, metric=Metric.P50, clients=1),
+    Case("watch", f"p99 from a put's reply to its watcher, at {WATCH_RATE} puts a second", "WATCH",
+         target=5, method=_SDK, metric=Metric.P99, clients=1),
+    Case("set-ttl", "SET with a TTL", "SET EX", baseline="set", target=0.5),
+    Case("hset", "HSET of ten fields", "HSET", baseline="set", target=0.5),
+    Case("sdk-put-if", "SDK put if present, 800 in flight", "SET IF", baseline="sdk-put",
+         target=0.5, method=_SDK, clients=800),
+]
+
 CASES = [
     *(replace(case, group="targets") for case in _TARGETS),
+    *(replace(case, group="data") for case in _DATA),
     *_untuned("10b", "10 B values", _random_values(1_000_000, 10)),
     *_untuned("4kb", "4 KiB values", _random_values(50_000, 4096)),
     *_untuned("1mb", "1 MiB values", _random_values(200, MIB)),
@@ -146,6 +203,7 @@ CASES = [
 
 GROUPS = {
     "targets": "Targets",
+    "data": "Bulk data, scans, watches and richer writes",
     "untuned": "Other sizes and shapes",
     "threads": "A second event loop",
 }

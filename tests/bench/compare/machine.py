@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
+from typing import IO, Any
 
 HOST = "127.0.0.1"
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
@@ -20,13 +21,19 @@ def environment() -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if not k.startswith(("GYRE_", "ETCD_"))}
 
 
-def attempt(*command: object, timeout: float = 300) -> subprocess.CompletedProcess[str]:
+def attempt(
+    *command: object,
+    timeout: float = 300,
+    stdin: IO[bytes] | int = subprocess.DEVNULL,
+    stdout: IO[bytes] | int = subprocess.PIPE,
+) -> subprocess.CompletedProcess[str]:
     words = [str(word) for word in command]
     try:
         return subprocess.run(
             words,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=subprocess.PIPE,
             text=True,
             errors="replace",
             timeout=timeout,
@@ -36,13 +43,41 @@ def attempt(*command: object, timeout: float = 300) -> subprocess.CompletedProce
         raise BenchError(str(error)) from error
 
 
-def output_of(*command: object, timeout: float = 300) -> str:
+def output_of(*command: object, **options: Any) -> str:
     """Runs a command that must succeed."""
-    done = attempt(*command, timeout=timeout)
+    done = attempt(*command, **options)
     if done.returncode != 0:
-        said = (done.stderr.strip() or done.stdout.strip())[-400:]
+        said = (done.stderr.strip() or (done.stdout or "").strip())[-400:]
         raise BenchError(f"{command[0]} exited with {done.returncode}: {said}")
     return done.stdout
+
+
+def seconds_to_run(*command: object, reads: Path, writes: Path) -> float:
+    """Times a command that must succeed, with files for its input and output."""
+    with reads.open("rb") as stdin, writes.open("wb") as stdout:
+        began = time.monotonic()
+        output_of(*command, stdin=stdin, stdout=stdout)
+        return time.monotonic() - began
+
+
+def seconds_to_first_line(*command: object) -> float:
+    """Times a command until it has printed a line, and ends it there."""
+    began = time.monotonic()
+    with subprocess.Popen(
+        [str(word) for word in command],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=environment(),
+    ) as process:
+        assert process.stdout and process.stderr
+        line = process.stdout.readline()
+        seconds = time.monotonic() - began
+        process.kill()
+        if not line:
+            said = process.stderr.read().decode(errors="replace").strip()[-400:]
+            raise BenchError(f"{command[0]} printed nothing: {said}")
+    return seconds
 
 
 def wait_until(what: str, done: Callable[[], bool], poll: float) -> None:

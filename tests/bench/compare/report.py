@@ -25,6 +25,7 @@ def quantity(value: float, metric: Metric) -> str:
 class Row:
     case: Case
     series: dict[str, Series]  # By system, Gyre first.
+    baseline: Series | None  # Gyre's, of the case that this one is held against.
 
     @property
     def title(self) -> str:
@@ -46,6 +47,21 @@ class Row:
         work = {(f.hardware, f.keys, f.seconds, f.offered_rate) for f in firsts}
         return ours / theirs if len(work) == 1 else None
 
+    def baseline_ratio(self) -> float | None:
+        """Gyre's figure over its own in the baseline, on the same terms."""
+        ours = self.value("gyre")
+        if not ours or self.baseline is None or not self.baseline.value:
+            return None
+        run, base = self.series["gyre"].first, self.baseline.first
+        # A run that ends with its input is held against a baseline of full length.
+        seconds = run.seconds if self.case.timed else WRITE_SECONDS
+        same = (run.hardware, run.keys, seconds) == (
+            base.hardware,
+            base.keys,
+            base.seconds,
+        )
+        return ours / self.baseline.value if same else None
+
     def verdict(self) -> str:
         case = self.case
         if case.target is None:
@@ -54,6 +70,9 @@ class Row:
         if case.peers:
             reached = self.ratio(case.peers[0])
             aim = f"{case.target:g}x {SYSTEMS[case.peers[0]].title}"
+        elif case.baseline:
+            reached = self.baseline_ratio()
+            aim = f"{case.target:g}x `{case.baseline}`"
         else:
             reached = self.value("gyre")
             aim = quantity(case.target, case.metric)
@@ -61,7 +80,7 @@ class Row:
         if reached is None:
             return f"{aim}: not compared"
         run = self.series["gyre"].first
-        if run.keys < case.setup.keys or (case.writes and run.seconds < WRITE_SECONDS):
+        if run.keys < case.setup.keys or (case.writes and run.seconds < case.seconds):
             return f"{aim}: too small a run to say"
         met = reached >= case.target if higher_wins else reached <= case.target
         return f"{aim}: {'met' if met else '**missed**'}"
@@ -69,7 +88,11 @@ class Row:
 
 def rows(results: Results, group: str) -> list[Row]:
     every = (
-        Row(c, {s: results[c.name, s] for s in c.systems if (c.name, s) in results})
+        Row(
+            c,
+            {s: results[c.name, s] for s in c.systems if (c.name, s) in results},
+            results.get((c.baseline, "gyre")),
+        )
         for c in CASES
         if c.group == group
     )
@@ -92,7 +115,8 @@ def _figure(row: Row, system: str) -> str:
 
 
 def _ratios(row: Row) -> str:
-    ratios = ((SYSTEMS[peer].title, row.ratio(peer)) for peer in row.case.peers)
+    ratios = [(SYSTEMS[peer].title, row.ratio(peer)) for peer in row.case.peers]
+    ratios.append((f"`{row.case.baseline}`", row.baseline_ratio()))
     return ", ".join(f"{ratio:.2f}x {peer}" for peer, ratio in ratios if ratio)
 
 

@@ -1,8 +1,9 @@
 """Just enough of the Redis protocol to write keys and to ask a server how it is."""
 
 import socket
+import struct
 
-from .cases import Setup, key_name
+from .cases import HASH_FIELDS, Setup, key_name
 from .machine import HOST, BenchError
 
 Pairs = list[tuple[bytes, bytes]]
@@ -52,8 +53,21 @@ def sets(pairs: Pairs) -> list[bytes]:
     return [form % (len(key), key, len(value), value) for key, value in pairs]
 
 
-def holds_sample(port: int, setup: Setup) -> bool:
+def hsets(pairs: Pairs) -> list[bytes]:
+    """Each value is spread over the fields of a hash."""
+    names = [encode(name.encode()).partition(b"\r\n")[2] for name in HASH_FIELDS]
+    size = len(pairs[0][1]) // len(names)
+    form = b"*%d\r\n$4\r\nHSET\r\n$%%d\r\n%%b\r\n" % (2 + 2 * len(names))
+    form += b"".join(b"%b$%d\r\n%%b\r\n" % (name, size) for name in names)
+    split = struct.Struct(f"{size}s" * len(names)).unpack_from
+    return [form % (len(key), key, *split(value)) for key, value in pairs]
+
+
+def holds_sample(port: int, setup: Setup, beginning: bytes = b"") -> bool:
     """Whether keys from all over the key space have values of the right size."""
     keys = range(0, setup.keys, max(1, setup.keys // 64))
     values = pipeline(port, [encode(b"GET", key_name(key)) for key in keys])
-    return all(len(value or b"") == setup.value_bytes for value in values)
+    return all(
+        value and len(value) == setup.value_bytes and value.startswith(beginning)
+        for value in values
+    )

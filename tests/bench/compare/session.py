@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from . import results
-from .cases import MIB, Case, Setup
-from .drivers import Load, drive
+from .cases import MIB, Case, Metric, Setup, Stage
+from .drivers import Load, drive, prepare
 from .machine import BenchError, cpu_seconds_outside, describe_hardware
 from .report import quantity
 from .results import Figure
@@ -19,6 +19,11 @@ from .systems import SYSTEMS, System
 PACE = 0.8
 MAX_OUTSIDE_CORES = 0.15
 MIN_BACKLOG_SECONDS, BACKLOG_SHARE = 3, 0.2
+
+# Only for --list: roughly what two cores do.
+START_SECONDS, CHECK_SECONDS = 4, 3
+LOAD_KEYS_RATE, LOAD_BYTES_RATE = 250_000, 25 * MIB
+BULK_WRITE_RATE, BULK_READ_RATE = 80_000, 500_000
 
 
 @dataclass(frozen=True)
@@ -43,12 +48,45 @@ class Plan:
 
         Reads come first, so that every system serves them from data just loaded.
         """
-        setups = [case.setup for case in self.cases]
-        for case in sorted(self.cases, key=lambda c: (setups.index(c.setup), c.writes)):
+        setups = [self.setup_of(case) for case in self.cases]
+        for case in sorted(
+            self.cases, key=lambda c: (setups.index(self.setup_of(c)), c.stage)
+        ):
             names = [name for name in case.systems if name in self.systems]
             for _ in range(self.rounds or case.rounds):
                 yield from ((case, name) for name in names)
                 names = names[1:] + names[:1]
+
+    def estimates(self) -> dict[Case, tuple[float, float]]:
+        """For each case, the seconds of its runs, and of the loads and checks around them.
+
+        A cluster's load counts for the first case that needs it.
+        """
+        loaded: set[tuple[Setup, str]] = set()
+        estimates: dict[Case, tuple[float, float]] = {}
+        for case, name in self.runs():
+            setup = self.setup_of(case)
+            running, around = estimates.get(case, (0, 0))
+            running += self.seconds_of(case) or _untimed_seconds(case, setup)
+            if (setup, name) not in loaded:
+                loaded.add((setup, name))
+                around += START_SECONDS + _load_seconds(setup)
+            if case.stage is Stage.HASHES:
+                around += _load_seconds(setup)
+            if case.writes:
+                around += CHECK_SECONDS
+            estimates[case] = running, around
+        return estimates
+
+
+def _load_seconds(setup: Setup) -> float:
+    return setup.keys * (1 / LOAD_KEYS_RATE + setup.value_bytes / LOAD_BYTES_RATE)
+
+
+def _untimed_seconds(case: Case, setup: Setup) -> float:
+    if case.metric is not Metric.RATE:
+        return 1
+    return setup.keys / (BULK_WRITE_RATE if case.writes else BULK_READ_RATE)
 
 
 class Session:
@@ -108,6 +146,7 @@ class Session:
     def _measure(self, case: Case, name: str, system: System) -> Figure:
         seconds = self._plan.seconds_of(case)
         load = Load(case, system, seconds, self._offered_rate() if case.paced else 0)
+        prepare(load)
         os.sync()
 
         pids = [server.pid for server in system.servers]
@@ -115,21 +154,21 @@ class Session:
         outside_before = cpu_seconds_outside(pids)
         outcome = drive(load)
         pids = [server.pid for server in system.servers]  # A restart changes them.
-        outside = (cpu_seconds_outside(pids) - outside_before) / (
-            time.monotonic() - began
-        )
+        elapsed = time.monotonic() - began
+        outside = (cpu_seconds_outside(pids) - outside_before) / elapsed
         cpu = system.cpu_seconds() - cpu_before
 
         notes = [outcome.note] if outcome.note else []
         if outcome.requests:
             notes.append(f"server CPU {cpu / outcome.requests * 1e6:.1f} us each")
-        flaw = self._check_writes(load, notes) if case.writes else ""
-        if not case.timed:
+        flaw = self._check_writes(system, elapsed, notes) if case.writes else ""
+        brief = not case.timed and case.metric is not Metric.RATE
+        if brief:
             system.settle()
         # Only Gyre's is withheld, since a peer's p99 is flattered by what it never sent.
         if name == "gyre" and outcome.requests < 0.99 * load.rate * seconds:
             flaw = flaw or "it fell behind the rate"
-        if outside > MAX_OUTSIDE_CORES and case.timed:
+        if outside > MAX_OUTSIDE_CORES and not brief:
             flaw = flaw or f"other programs used {outside:.0%} of a core"
         peak = max(server.take_peak_memory() for server in system.servers)
 
@@ -152,17 +191,17 @@ class Session:
         )
 
     @staticmethod
-    def _check_writes(load: Load, notes: list[str]) -> str:
+    def _check_writes(system: System, seconds: float, notes: list[str]) -> str:
         """Leaves the system quiet. Returns what it failed to keep up with, if anything."""
-        lag = load.system.lag()
-        backlog = load.system.settle()
+        lag = system.lag()
+        backlog = system.settle()
         notes.append(f"quiet after {backlog:.1f} s")
         if lag:
             notes.append(lag)
             return "a replica fell behind"
-        if backlog > max(MIN_BACKLOG_SECONDS, BACKLOG_SHARE * load.seconds):
+        if backlog > max(MIN_BACKLOG_SECONDS, BACKLOG_SHARE * seconds):
             return f"compaction went on for {backlog:.0f} s"
-        return "" if load.system.agrees() else "the replicas differ"
+        return "" if system.agrees() else "the replicas differ"
 
     def _say(self, text: str) -> None:
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)

@@ -10,14 +10,15 @@ import signal
 import time
 from abc import ABC, abstractmethod
 from base64 import b64encode
-from collections.abc import Sequence
+from binascii import crc_hqx
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from . import resp
-from .cases import DEFAULT_MEMORY, MIB, Setup, key_name
+from .cases import DEFAULT_MEMORY, HASH_PREFIX, KEY_PREFIX, MIB, Setup, key_name
 from .machine import (
     HOST,
     BenchError,
@@ -31,6 +32,9 @@ from .machine import (
 COPIES = 3
 REPLICA_SECONDS = 30
 LOADERS, LOAD_KEYS, LOAD_BYTES = 4, 2000, MIB  # Batches at once, and the most in one.
+# Batches whose keys are arranged together. That is less than a memtable: arranging all
+# keys would leave tidier files than real writes do, and so flatter the reads.
+LOAD_WINDOW = 25
 QUIET_WINDOW_SECONDS = 0.4
 QUIET_CORES_PER_NODE = 0.06
 QUIET_BYTES = MIB
@@ -77,18 +81,29 @@ class System(ABC):
         found = re.search(r"\d+\.\d+\.\d+", output_of(self.program, "--version"))
         return f"{self.title} {found[0] if found else 'of unknown version'}"
 
+    def arrange(self, keys: list[bytes]) -> list[bytes]:
+        """The order in which some keys load quickest."""
+        return keys
+
     def load(self) -> None:
         """Gives every key a random value of its own."""
+        self._fill(KEY_PREFIX, self.write)
+
+    def _fill(self, prefix: str, write: Callable[[int, resp.Pairs], object]) -> None:
         keys, size, port = self.setup.keys, self.setup.value_bytes, self.client_port
         step = max(1, min(LOAD_KEYS, LOAD_BYTES // size))
+        window = step * LOAD_WINDOW
 
         def load_from(first: int) -> None:
-            batch = range(first, min(first + step, keys))
-            self.write(port, [(key_name(n), random.randbytes(size)) for n in batch])
+            numbers = range(first, min(first + window, keys))
+            names = self.arrange([key_name(n, prefix) for n in numbers])
+            for start in range(0, len(names), step):
+                batch = names[start : start + step]
+                write(port, [(name, random.randbytes(size)) for name in batch])
 
         loaders = ThreadPoolExecutor(LOADERS)
         try:
-            list(loaders.map(load_from, range(0, keys, step)))
+            list(loaders.map(load_from, range(0, keys, window)))
         finally:
             loaders.shutdown(cancel_futures=True)
 
@@ -182,6 +197,15 @@ class Gyre(System):
 
     def write(self, port: int, pairs: resp.Pairs) -> None:
         resp.pipeline(port, resp.sets(pairs))
+
+    def arrange(self, keys: list[bytes]) -> list[bytes]:
+        """By slot, because consecutive writes to a range travel together."""
+        return sorted(keys, key=lambda key: crc_hqx(key, 0) % 16384)
+
+    def load_hashes(self) -> None:
+        self._fill(
+            HASH_PREFIX, lambda port, rows: resp.pipeline(port, resp.hsets(rows))
+        )
 
     def agrees(self) -> bool:
         done = attempt(*self.cli, "verify")
