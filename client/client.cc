@@ -3,12 +3,14 @@
 #include <utility>
 
 #include "client/channel.h"
+#include "client/operations.h"
 #include "client/session.h"
+#include "keyspace/multi.h"
+#include "keyspace/prefix.h"
+#include "proto/outcome.h"
 
 namespace gyre {
 namespace {
-
-using Operation = absl::StatusOr<v1::Operation>;
 
 absl::Status Check(const ClientOptions& options) {
   if (options.endpoints.empty()) {
@@ -24,49 +26,6 @@ absl::Status Check(const ClientOptions& options) {
   return status;
 }
 
-// Sets what all kinds of write have in common.
-template <typename Request>
-Operation Write(v1::Operation& operation, Request& request, std::string_view key,
-                const WriteOptions& options) {
-  if (options.if_absent && options.if_revision) {
-    return absl::InvalidArgumentError("if_absent and if_revision cannot both hold; set one");
-  }
-  request.set_key(key.data(), key.size());
-  if (options.if_absent) request.mutable_condition()->set_if_absent(true);
-  if (options.if_revision) request.mutable_condition()->set_if_revision(*options.if_revision);
-  return std::move(operation);
-}
-
-Operation GetOperation(std::string_view key) {
-  v1::Operation operation;
-  operation.mutable_get()->set_key(key.data(), key.size());
-  return operation;
-}
-
-Operation PutOperation(std::string_view key, std::string_view value, const WriteOptions& options) {
-  v1::Operation operation;
-  operation.mutable_put()->set_value(value.data(), value.size());
-  return Write(operation, *operation.mutable_put(), key, options);
-}
-
-Operation DeleteOperation(std::string_view key, const WriteOptions& options) {
-  v1::Operation operation;
-  return Write(operation, *operation.mutable_remove(), key, options);
-}
-
-Operation IncrementOperation(std::string_view key, int64_t amount, const WriteOptions& options) {
-  v1::Operation operation;
-  operation.mutable_increment()->set_amount(amount);
-  return Write(operation, *operation.mutable_increment(), key, options);
-}
-
-Entry EntryIn(v1::Result& result) {
-  return {std::move(*result.mutable_value()), result.revision()};
-}
-Revision RevisionIn(v1::Result& result) { return result.revision(); }
-bool ExistedIn(v1::Result& result) { return result.code() == v1::Result::OK; }
-Counter CounterIn(v1::Result& result) { return {result.number(), result.revision()}; }
-
 template <typename T>
 absl::StatusOr<T> Unpack(absl::StatusOr<v1::Result> result, T (*find)(v1::Result&)) {
   if (!result.ok()) return std::move(result).status();
@@ -74,22 +33,54 @@ absl::StatusOr<T> Unpack(absl::StatusOr<v1::Result> result, T (*find)(v1::Result
 }
 
 template <typename T>
-sdk::Done Unpacking(Client::Callback<T> done, T (*find)(v1::Result&)) {
-  return [done = std::move(done), find](absl::StatusOr<v1::Result>&& result) mutable {
-    if (done != nullptr) done(Unpack(std::move(result), find));
+keyspace::Done Unpacking(v1::Operation::KindCase kind, Client::Callback<T> done,
+                         T (*find)(v1::Result&)) {
+  return [kind, done = std::move(done), find](v1::Response&& response) mutable {
+    if (done != nullptr) done(Unpack(sdk::ResultOf(kind, response), find));
   };
+}
+
+// Runs `operation_of` each input. To a status, they are all of one kind.
+template <typename T, typename Inputs, typename OperationOf>
+absl::StatusOr<std::vector<absl::StatusOr<T>>> CallMany(sdk::Session& session, Inputs& inputs,
+                                                        OperationOf operation_of,
+                                                        sdk::Timeout timeout,
+                                                        T (*find)(v1::Result&)) {
+  keyspace::Operations operations;
+  operations.Reserve(inputs.size());
+  for (auto& input : inputs) {
+    sdk::Operation operation = operation_of(input);
+    if (!operation.ok()) return NotApplied(operation.status());
+    operations.Add(*std::move(operation));
+  }
+  const auto kind = operations.empty() ? v1::Operation::KIND_NOT_SET : operations[0].kind_case();
+  absl::StatusOr<keyspace::Results> results = session.Await<keyspace::Results>(
+      [&](auto reply) {
+        keyspace::RunMulti(session.gateway(), std::move(operations),
+                           session.RequestTimeout(timeout), std::move(reply));
+      },
+      session.DeadlineOf(timeout));
+  if (!results.ok()) return results.status();
+
+  std::vector<absl::StatusOr<T>> outcomes;
+  outcomes.reserve(results->size());
+  for (v1::Result& result : *results) {
+    const absl::Status status = StatusOf(kind, result);
+    outcomes.push_back(status.ok() ? absl::StatusOr<T>(find(result)) : status);
+  }
+  return outcomes;
 }
 
 }  // namespace
 
 absl::StatusOr<Client> Client::Connect(ClientOptions options) {
   if (absl::Status status = Check(options); !status.ok()) return status;
-  auto session = std::make_unique<sdk::Session>(std::move(options));
+  auto session = std::make_shared<sdk::Session>(std::move(options));
   if (absl::Status status = session->Connect(); !status.ok()) return status;
   return Client(std::move(session));
 }
 
-Client::Client(std::unique_ptr<sdk::Session> session) : session_(std::move(session)) {}
+Client::Client(std::shared_ptr<sdk::Session> session) : session_(std::move(session)) {}
 Client::Client(Client&& other) noexcept = default;
 Client::~Client() { Drain(); }
 
@@ -106,43 +97,148 @@ void Client::Drain() {
 }
 
 absl::StatusOr<Entry> Client::Get(std::string_view key, const ReadOptions& options) {
-  return Unpack(session_->Call(GetOperation(key), options.timeout), EntryIn);
+  return Unpack(session_->Call(sdk::GetOperation(key, options), options.timeout), sdk::EntryIn);
 }
 
 absl::StatusOr<Revision> Client::Put(std::string_view key, std::string_view value,
                                      const WriteOptions& options) {
-  return Unpack(session_->Call(PutOperation(key, value, options), options.timeout), RevisionIn);
-}
-
-absl::StatusOr<bool> Client::Delete(std::string_view key, const WriteOptions& options) {
-  return Unpack(session_->Call(DeleteOperation(key, options), options.timeout), ExistedIn);
+  return Unpack(session_->Call(sdk::PutOperation(key, value, options), options.timeout),
+                sdk::RevisionIn);
 }
 
 absl::StatusOr<Counter> Client::Increment(std::string_view key, int64_t amount,
                                           const WriteOptions& options) {
-  return Unpack(session_->Call(IncrementOperation(key, amount, options), options.timeout),
-                CounterIn);
+  return Unpack(
+      session_->Call(sdk::IncrementOperation(key, std::nullopt, amount, options), options.timeout),
+      sdk::CounterIn);
+}
+
+absl::StatusOr<uint64_t> Client::Append(std::string_view key, std::string_view value,
+                                        const CallOptions& options) {
+  return Unpack(session_->Call(sdk::AppendOperation(key, value), options.timeout), sdk::CountIn);
+}
+
+absl::StatusOr<Hash> Client::GetFields(std::string_view key, const std::vector<std::string>& names,
+                                       const ReadOptions& options) {
+  return Unpack(session_->Call(sdk::GetFieldsOperation(key, names, options), options.timeout),
+                sdk::HashIn);
+}
+
+absl::StatusOr<Revision> Client::PutFields(std::string_view key, Fields fields,
+                                           const WriteOptions& options) {
+  return Unpack(
+      session_->Call(sdk::PutFieldsOperation(key, std::move(fields), options), options.timeout),
+      sdk::RevisionIn);
+}
+
+absl::StatusOr<uint64_t> Client::DeleteFields(std::string_view key,
+                                              const std::vector<std::string>& names,
+                                              const CallOptions& options) {
+  return Unpack(session_->Call(sdk::DeleteFieldsOperation(key, names), options.timeout),
+                sdk::CountIn);
+}
+
+absl::StatusOr<Counter> Client::IncrementField(std::string_view key, std::string_view name,
+                                               int64_t amount, const WriteOptions& options) {
+  return Unpack(
+      session_->Call(sdk::IncrementOperation(key, name, amount, options), options.timeout),
+      sdk::CounterIn);
+}
+
+absl::StatusOr<bool> Client::Delete(std::string_view key, const WriteOptions& options) {
+  return Unpack(session_->Call(sdk::DeleteOperation(key, options), options.timeout),
+                sdk::ExistedIn);
+}
+
+absl::StatusOr<KeyInfo> Client::Inspect(std::string_view key, const ReadOptions& options) {
+  return Unpack(session_->Call(sdk::InspectOperation(key, options), options.timeout), sdk::InfoIn);
+}
+
+absl::Status Client::Expire(std::string_view key, std::chrono::milliseconds ttl,
+                            const CallOptions& options) {
+  return session_->Call(sdk::ExpireOperation(key, {.ttl = ttl}), options.timeout).status();
+}
+
+absl::Status Client::ExpireAt(std::string_view key, Deadline deadline, const CallOptions& options) {
+  return session_->Call(sdk::ExpireOperation(key, {.expires_at = deadline}), options.timeout)
+      .status();
+}
+
+absl::StatusOr<bool> Client::Persist(std::string_view key, const CallOptions& options) {
+  return Unpack<bool>(session_->Call(sdk::ExpireOperation(key, {}), options.timeout),
+                      [](v1::Result& result) { return result.number() != 0; });
+}
+
+absl::StatusOr<Revision> Client::Copy(std::string_view key, std::string_view to,
+                                      const WriteOptions& options) {
+  return Unpack(
+      session_->Call(sdk::CopyOperation(key, to, /*move=*/false, options), options.timeout),
+      sdk::RevisionIn);
+}
+
+absl::StatusOr<Revision> Client::Rename(std::string_view key, std::string_view to,
+                                        const WriteOptions& options) {
+  return Unpack(
+      session_->Call(sdk::CopyOperation(key, to, /*move=*/true, options), options.timeout),
+      sdk::RevisionIn);
+}
+
+absl::StatusOr<std::vector<absl::StatusOr<Entry>>> Client::MultiGet(
+    const std::vector<std::string>& keys, const ReadOptions& options) {
+  const auto get = [&](const std::string& key) { return sdk::GetOperation(key, options); };
+  return CallMany(*session_, keys, get, options.timeout, sdk::EntryIn);
+}
+
+absl::StatusOr<std::vector<absl::StatusOr<Revision>>> Client::MultiPut(std::vector<Item> items,
+                                                                       const CallOptions& options) {
+  const auto put = [](Item& item) { return sdk::PutOperation(std::move(item)); };
+  return CallMany(*session_, items, put, options.timeout, sdk::RevisionIn);
+}
+
+absl::StatusOr<std::vector<absl::StatusOr<bool>>> Client::MultiDelete(
+    const std::vector<std::string>& keys, const CallOptions& options) {
+  const auto remove = [](const std::string& key) { return sdk::DeleteOperation(key, {}); };
+  return CallMany(*session_, keys, remove, options.timeout, sdk::ExistedIn);
+}
+
+absl::StatusOr<uint64_t> Client::CountPrefix(std::string_view prefix, const CallOptions& options) {
+  return session_->Await<uint64_t>([&](auto reply) {
+    keyspace::CountPrefix(session_->gateway(), prefix, session_->RequestTimeout(options.timeout),
+                          std::move(reply));
+  });
+}
+
+absl::StatusOr<uint64_t> Client::DeletePrefix(std::string_view prefix,
+                                              const DeletePrefixOptions& options) {
+  v1::DeletePrefixRequest request;
+  request.set_prefix(prefix.data(), prefix.size());
+  request.set_everything(options.everything);
+  return session_->Await<uint64_t>([&](auto reply) {
+    keyspace::DeletePrefix(session_->gateway(), request, session_->RequestTimeout(options.timeout),
+                           std::move(reply));
+  });
 }
 
 void Client::GetAsync(std::string_view key, const ReadOptions& options, Callback<Entry> done) {
-  session_->Start(GetOperation(key), options.timeout, Unpacking(std::move(done), EntryIn));
+  session_->Start(sdk::GetOperation(key, options), options.timeout,
+                  Unpacking(v1::Operation::kGet, std::move(done), sdk::EntryIn));
 }
 
 void Client::PutAsync(std::string_view key, std::string_view value, const WriteOptions& options,
                       Callback<Revision> done) {
-  session_->Start(PutOperation(key, value, options), options.timeout,
-                  Unpacking(std::move(done), RevisionIn));
+  session_->Start(sdk::PutOperation(key, value, options), options.timeout,
+                  Unpacking(v1::Operation::kPut, std::move(done), sdk::RevisionIn));
 }
 
 void Client::DeleteAsync(std::string_view key, const WriteOptions& options, Callback<bool> done) {
-  session_->Start(DeleteOperation(key, options), options.timeout,
-                  Unpacking(std::move(done), ExistedIn));
+  session_->Start(sdk::DeleteOperation(key, options), options.timeout,
+                  Unpacking(v1::Operation::kRemove, std::move(done), sdk::ExistedIn));
 }
 
 void Client::IncrementAsync(std::string_view key, int64_t amount, const WriteOptions& options,
                             Callback<Counter> done) {
-  session_->Start(IncrementOperation(key, amount, options), options.timeout,
-                  Unpacking(std::move(done), CounterIn));
+  session_->Start(sdk::IncrementOperation(key, std::nullopt, amount, options), options.timeout,
+                  Unpacking(v1::Operation::kIncrement, std::move(done), sdk::CounterIn));
 }
 
 }  // namespace gyre

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "client/cli/bench_streams.h"
 #include "client/cli/cluster.h"
 #include "client/cli/commands.h"
 #include "client/cli/driver.h"
@@ -15,18 +16,32 @@ constexpr size_t kDefaultConcurrency = 50;
 
 class SdkTarget : public Target {
  public:
-  explicit SdkTarget(Client& client) : client_(client) {}
+  SdkTarget(Client& client, WriteOptions options) : client_(client), options_(std::move(options)) {}
 
   void Get(std::string_view key, Client::Callback<Entry> done) override {
     client_.GetAsync(key, {}, std::move(done));
   }
   void Put(std::string_view key, std::string_view value, Client::Callback<Revision> done) override {
-    client_.PutAsync(key, value, {}, std::move(done));
+    client_.PutAsync(key, value, options_, std::move(done));
   }
 
  private:
   Client& client_;
+  const WriteOptions options_;
 };
+
+void PrintLatencies(std::string first_column,
+                    std::initializer_list<std::pair<const char*, const Histogram&>> rows) {
+  Table table({std::move(first_column), "COUNT", "P50", "P99", "P99.9", "MAX"}, 1);
+  for (const auto& row : rows) {
+    if (row.second.count() == 0) continue;
+    const auto at = [&](double quantile) {
+      return fmt::format("{:.2f} ms", row.second.Quantile(quantile) / 1.0ms);
+    };
+    table.Add({row.first, std::to_string(row.second.count()), at(0.5), at(0.99), at(0.999), at(1)});
+  }
+  table.Print(stdout);
+}
 
 void PrintReport(const BenchOptions& options, const Measurement& measurement) {
   Say(fmt::format("{:.0f} ops/s over {:.1f} s: workload {}, {} {} keys, {} values, {}.\n",
@@ -34,17 +49,7 @@ void PrintReport(const BenchOptions& options, const Measurement& measurement) {
                   options.keys, options.distribution, FormatBytes(options.value_size),
                   options.rate ? fmt::format("offered {:.0f} ops/s", *options.rate)
                                : fmt::format("{} in flight", *options.concurrency)));
-  Table table({"CALL", "COUNT", "P50", "P99", "P99.9", "MAX"}, 1);
-  const auto add = [&](const char* name, const Histogram& latencies) {
-    if (latencies.count() == 0) return;
-    const auto at = [&](double quantile) {
-      return fmt::format("{:.2f} ms", latencies.Quantile(quantile) / 1.0ms);
-    };
-    table.Add({name, std::to_string(latencies.count()), at(0.5), at(0.99), at(0.999), at(1)});
-  };
-  add("get", measurement.gets);
-  add("put", measurement.puts);
-  table.Print(stdout);
+  PrintLatencies("CALL", {{"get", measurement.gets}, {"put", measurement.puts}});
 
   if (measurement.absent > 0) {
     Say(fmt::format("\n{} found no key. Run without --no-load.", Count(measurement.absent, "get")));
@@ -53,6 +58,37 @@ void PrintReport(const BenchOptions& options, const Measurement& measurement) {
     Say(fmt::format("\nThat rate was too high: {} still waited at the end.",
                     Count(measurement.unsent, "call")));
   }
+}
+
+Exit BenchScan(const Common& common, const BenchOptions& options, Client& client) {
+  const absl::StatusOr<ScanMeasurement> scans = MeasureScans(client, options);
+  if (!scans.ok()) return Fail(scans.status());
+  if (common.json) {
+    json::PrintBench(*scans);
+    return Exit::kDone;
+  }
+  Say(fmt::format("{:.0f} keys/s over {:.1f} s: {} of {}.\n", scans->keys_per_second(),
+                  scans->seconds(), Count(scans->first_pages.count(), "scan"),
+                  Count(scans->keys / scans->first_pages.count(), "key")));
+  PrintLatencies("UNTIL", {{"first page", scans->first_pages}});
+  return Exit::kDone;
+}
+
+Exit BenchWatch(const Common& common, const BenchOptions& options, Client& writer) {
+  absl::StatusOr<Client> reader = ConnectClient(common);
+  if (!reader.ok()) return Fail(reader.status());
+  const absl::StatusOr<WatchMeasurement> delays = MeasureWatch(writer, *reader, options);
+  if (!delays.ok()) return Fail(delays.status());
+  if (common.json) {
+    json::PrintBench(*delays);
+    return Exit::kDone;
+  }
+  Say(fmt::format("A watcher saw 99% of puts within {:.2f} ms of their acknowledgement.\n",
+                  delays->from_acknowledgement.Quantile(0.99) / 1.0ms));
+  PrintLatencies("FROM, TO", {{"start, acknowledged", delays->puts},
+                              {"start, seen", delays->from_start},
+                              {"acknowledged, seen", delays->from_acknowledgement}});
+  return Exit::kDone;
 }
 
 }  // namespace
@@ -67,10 +103,10 @@ Exit Bench(const Common& common, const BenchOptions& given) {
     return Fail(Exit::kUsage, MessageOf(status));
   }
 
-  if (ReadFractionOf(options.workload) > 0 && !options.no_load) {
+  if (options.workload != "put" && options.workload != "watch" && !options.no_load) {
     absl::StatusOr<Client> loader = ConnectClient(common);
     if (!loader.ok()) return Fail(loader.status());
-    SdkTarget target(*loader);
+    SdkTarget target(*loader, {});
     const Measurement load = LoadKeys(target, options);
     if (load.failed > 0) return Fail(load.first_failure);
   }
@@ -80,7 +116,9 @@ Exit Bench(const Common& common, const BenchOptions& given) {
   if (!options.rate) limits.max_bytes_in_flight = SIZE_MAX;
   absl::StatusOr<Client> client = ConnectClient(common, limits);
   if (!client.ok()) return Fail(client.status());
-  SdkTarget target(*client);
+  if (options.workload == "scan") return BenchScan(common, options, *client);
+  if (options.workload == "watch") return BenchWatch(common, options, *client);
+  SdkTarget target(*client, {.if_present = options.workload == "put-if", .ttl = options.ttl});
   const Measurement measurement = Drive(target, options);
 
   if (common.json) {

@@ -12,6 +12,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/json.h"
 #include "client/cli/overview.h"
+#include "client/cli/review.h"
 #include "proto/outcome.h"
 
 namespace gyre::cli {
@@ -24,9 +25,6 @@ constexpr Duration kGossipWait = 5s;
 constexpr Duration kContactWait = 15s;
 
 Instant Now() { return std::chrono::steady_clock::now(); }
-
-// With --json, standard output has the plan and nothing else.
-std::FILE* Narration(const Common& common) { return common.json ? stderr : stdout; }
 
 Exit Refused(const absl::Status& status) {
   return Fail(absl::IsUnknown(status) ? status : NotApplied(status));
@@ -67,15 +65,7 @@ std::optional<Exit> Review(const Common& common, const ChangeOptions& options,
                            const absl::StatusOr<v1::Plan>& plan) {
   if (!plan.ok()) return Refused(plan.status());
   ShowPlan(common, *plan);
-  if (options.dry_run) {
-    Say(Narration(common), "Nothing changed, as this is a dry run.");
-    return Exit::kDone;
-  }
-  if (options.yes) return std::nullopt;
-  if (!IsTerminal(stdin)) return Fail(NotApplied("there is no terminal to ask on. Add --yes."));
-  if (Confirm("Proceed?")) return std::nullopt;
-  Say(Narration(common), "Nothing changed.");
-  return Exit::kNotApplied;
+  return AskToProceed(common, options);
 }
 
 // Words a change's progress. Rates are those of the last few seconds.

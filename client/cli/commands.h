@@ -26,14 +26,38 @@ struct Common {
   bool json = false;
 };
 
-// data.cc
-Exit Get(const Common& common, const std::string& key);
+// For a command that shows its plan and asks.
+struct ChangeOptions {
+  bool yes = false;
+  bool dry_run = false;
+  bool detach = false;
+};
+
+// data.cc. With a field, each concerns that field of a hash.
+using Field = std::optional<std::string>;
+Exit Get(const Common& common, const std::string& key, const Field& field, bool stale);
 // Without a value, reads it from standard input.
-Exit Put(const Common& common, const std::string& key, std::optional<std::string> value,
-         const WriteOptions& options);
-Exit Delete(const Common& common, const std::vector<std::string>& keys,
+Exit Put(const Common& common, const std::string& key, const Field& field,
+         std::optional<std::string> value, const WriteOptions& options);
+Exit Delete(const Common& common, const std::vector<std::string>& keys, const Field& field,
             const WriteOptions& options);
-Exit Increment(const Common& common, const std::string& key, int64_t amount);
+Exit Increment(const Common& common, const std::string& key, const Field& field, int64_t amount);
+// Without a TTL, removes the key's deadline.
+Exit Expire(const Common& common, const std::string& key,
+            std::optional<std::chrono::milliseconds> ttl);
+Exit ShowTtl(const Common& common, const std::string& key);
+
+// prefix.cc
+Exit Scan(const Common& common, const std::string& prefix, const ScanOptions& options);
+Exit DeletePrefix(const Common& common, const std::string& prefix, bool everything,
+                  const ChangeOptions& options);
+
+// watch.cc
+struct WatchCommandOptions {
+  bool exact = false;  // The prefix is a whole key.
+  std::optional<std::string> bookmark_file;
+};
+Exit Watch(const Common& common, const std::string& prefix, const WatchCommandOptions& options);
 
 // look.cc
 Exit ShowStatus(const Common& common);
@@ -43,11 +67,6 @@ Exit SafeToStop(const Common& common, const std::vector<std::string>& names);
 Exit Verify(const Common& common);
 
 // change.cc
-struct ChangeOptions {
-  bool yes = false;
-  bool dry_run = false;
-  bool detach = false;
-};
 Exit Init(const Common& common, const ChangeOptions& options);
 Exit Change(const Common& common, const ChangeOptions& options, v1::ChangeRequest request);
 
@@ -69,6 +88,7 @@ struct BenchOptions {
   std::optional<size_t> concurrency;
   std::optional<double> rate;  // Calls a second.
   std::chrono::milliseconds duration = 10s;
+  std::optional<std::chrono::milliseconds> ttl;  // Of the puts that are measured.
   bool no_load = false;
 };
 Exit Bench(const Common& common, const BenchOptions& options);

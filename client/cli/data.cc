@@ -1,9 +1,8 @@
-// gyre get, put, delete and incr.
+// gyre get, put, delete, incr, expire and ttl.
 
 #include <array>
 #include <cerrno>
 #include <cstring>
-#include <future>
 
 #include <fmt/core.h>
 
@@ -11,14 +10,58 @@
 #include "client/cli/cluster.h"
 #include "client/cli/commands.h"
 #include "client/cli/json.h"
+#include "client/cli/rows.h"
 #include "proto/outcome.h"
 
 namespace gyre::cli {
 namespace {
 
-// For commands whose only FailedPrecondition is a condition that does not hold.
-Exit FailConditional(const absl::Status& status) {
-  return absl::IsFailedPrecondition(status) ? Fail(Exit::kNo, MessageOf(status)) : Fail(status);
+bool IsConditional(const WriteOptions& options) {
+  return options.if_absent || options.if_present || options.if_revision || options.if_value;
+}
+
+// A key that is absent, and a condition that does not hold, are the answer no.
+Exit FailOn(const std::string& key, const absl::Status& status, const WriteOptions& options = {}) {
+  if (absl::IsNotFound(status)) {
+    Say(stderr, fmt::format("not found: \"{}\"", Printable(key)));
+    return Exit::kNo;
+  }
+  const bool no = absl::IsFailedPrecondition(status) && IsConditional(options);
+  return no ? Fail(Exit::kNo, MessageOf(status)) : Fail(status);
+}
+
+// A key of either type, or those of its fields that have these names.
+absl::StatusOr<Item> Read(Client& client, const std::string& key,
+                          const std::vector<std::string>& names, const ReadOptions& options) {
+  if (names.empty()) {
+    absl::StatusOr<Entry> entry = client.Get(key, options);
+    if (entry.ok())
+      return Item{key, std::move(entry->value), {}, entry->expires_at, entry->revision};
+    if (!absl::IsFailedPrecondition(entry.status())) return entry.status();
+  }
+  absl::StatusOr<Hash> hash = client.GetFields(key, names, options);
+  if (!hash.ok()) return hash.status();
+  return Item{key, {}, std::move(hash->fields), hash->expires_at, hash->revision};
+}
+
+// Whether each key, or the field in it, existed.
+absl::StatusOr<std::vector<absl::StatusOr<bool>>> Remove(Client& client,
+                                                         const std::vector<std::string>& keys,
+                                                         const Field& field,
+                                                         const WriteOptions& options) {
+  if (!field && !IsConditional(options)) return client.MultiDelete(keys);
+  std::vector<absl::StatusOr<bool>> outcomes;
+  for (const std::string& key : keys) {
+    if (!field) {
+      outcomes.push_back(client.Delete(key, options));
+    } else if (const absl::StatusOr<uint64_t> count = client.DeleteFields(key, {*field});
+               count.ok()) {
+      outcomes.emplace_back(*count > 0);
+    } else {
+      outcomes.emplace_back(count.status());
+    }
+  }
+  return outcomes;
 }
 
 absl::StatusOr<std::string> ReadValueFromInput() {
@@ -40,36 +83,50 @@ absl::StatusOr<std::string> ReadValueFromInput() {
   return value;
 }
 
+void PrintTtl(const Common& common, std::optional<std::chrono::milliseconds> ttl) {
+  if (common.json) return json::PrintTtl(ttl);
+  Say(ttl ? fmt::format("Expires in {}.", FormatDuration(*ttl)) : "Never expires.");
+}
+
 }  // namespace
 
-Exit Get(const Common& common, const std::string& key) {
+Exit Get(const Common& common, const std::string& key, const Field& field, bool stale) {
   absl::StatusOr<Client> client = ConnectClient(common);
   if (!client.ok()) return Fail(client.status());
-  const absl::StatusOr<Entry> entry = client->Get(key);
-  if (absl::IsNotFound(entry.status())) {
-    Say(stderr, fmt::format("not found: \"{}\"", Printable(key)));
+  const absl::StatusOr<Item> item = Read(
+      *client, key, field ? std::vector{*field} : std::vector<std::string>(), {.stale = stale});
+  if (!item.ok()) return FailOn(key, item.status());
+  if (field && item->fields.empty()) {
+    Say(stderr,
+        fmt::format("not found: field \"{}\" of \"{}\"", Printable(*field), Printable(key)));
     return Exit::kNo;
   }
-  if (!entry.ok()) return Fail(entry.status());
 
+  const std::string& value = field ? item->fields.front().second : item->value;
   if (common.json) {
-    json::PrintEntry(key, *entry);
+    json::PrintItem(*item);
+  } else if (!field && !item->fields.empty()) {
+    Rows rows;
+    for (const auto& [name, contents] : item->fields) rows.Add({name, contents});
+    rows.Print();
   } else if (IsTerminal(stdout)) {
-    Say(entry->value);
+    Say(value);
   } else {
-    std::fwrite(entry->value.data(), 1, entry->value.size(), stdout);
+    Write(stdout, value);
   }
   return Exit::kDone;
 }
 
-Exit Put(const Common& common, const std::string& key, std::optional<std::string> value,
-         const WriteOptions& options) {
+Exit Put(const Common& common, const std::string& key, const Field& field,
+         std::optional<std::string> value, const WriteOptions& options) {
   const absl::StatusOr<std::string> bytes = value ? *std::move(value) : ReadValueFromInput();
   if (!bytes.ok()) return Fail(NotApplied(bytes.status()));
   absl::StatusOr<Client> client = ConnectClient(common);
   if (!client.ok()) return Fail(client.status());
-  const absl::StatusOr<Revision> revision = client->Put(key, *bytes, options);
-  if (!revision.ok()) return FailConditional(revision.status());
+  const absl::StatusOr<Revision> revision =
+      field ? client->PutFields(key, {{*field, *bytes}}, options)
+            : client->Put(key, *bytes, options);
+  if (!revision.ok()) return FailOn(key, revision.status(), options);
 
   if (common.json) {
     json::PrintRevision(*revision);
@@ -79,34 +136,28 @@ Exit Put(const Common& common, const std::string& key, std::optional<std::string
   return Exit::kDone;
 }
 
-Exit Delete(const Common& common, const std::vector<std::string>& keys,
+Exit Delete(const Common& common, const std::vector<std::string>& keys, const Field& field,
             const WriteOptions& options) {
   if (options.if_revision && keys.size() > 1) {
     return Fail(Exit::kUsage, "--if-revision takes one key, as each key has its own revisions");
   }
   absl::StatusOr<Client> client = ConnectClient(common);
   if (!client.ok()) return Fail(client.status());
-  std::vector<std::promise<absl::StatusOr<bool>>> promises(keys.size());
-  std::vector<std::future<absl::StatusOr<bool>>> results;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    results.push_back(promises[i].get_future());
-    client->DeleteAsync(keys[i], options, [promise = std::move(promises[i])](auto result) mutable {
-      promise.set_value(std::move(result));
-    });
-  }
+  const auto outcomes = Remove(*client, keys, field, options);
+  if (!outcomes.ok()) return Fail(outcomes.status());
 
   uint64_t deleted = 0;
   uint64_t absent = 0;
   Exit exit = Exit::kDone;
   for (size_t i = 0; i < keys.size(); ++i) {
-    const absl::StatusOr<bool> existed = results[i].get();
+    const absl::StatusOr<bool>& existed = (*outcomes)[i];
     if (existed.ok()) {
       ++(*existed ? deleted : absent);
       continue;
     }
     const std::string message =
         fmt::format("\"{}\": {}", Printable(keys[i]), MessageOf(existed.status()));
-    exit = std::max(exit, FailConditional({existed.status().code(), message}));
+    exit = std::max(exit, FailOn(keys[i], {existed.status().code(), message}, options));
   }
   // kNotApplied would promise that nothing at all was deleted.
   if (exit == Exit::kNotApplied && deleted > 0) exit = Exit::kUnknown;
@@ -114,16 +165,17 @@ Exit Delete(const Common& common, const std::vector<std::string>& keys,
   if (common.json) {
     json::PrintDeleted(deleted);
   } else if (deleted + absent > 0) {
-    Say(fmt::format("Deleted {}{}.", Count(deleted, "key"),
+    Say(fmt::format("Deleted {}{}.", Count(deleted, field ? "field" : "key"),
                     absent == 0 ? "" : fmt::format("; {} did not exist", absent)));
   }
   return exit;
 }
 
-Exit Increment(const Common& common, const std::string& key, int64_t amount) {
+Exit Increment(const Common& common, const std::string& key, const Field& field, int64_t amount) {
   absl::StatusOr<Client> client = ConnectClient(common);
   if (!client.ok()) return Fail(client.status());
-  const absl::StatusOr<Counter> counter = client->Increment(key, amount);
+  const absl::StatusOr<Counter> counter =
+      field ? client->IncrementField(key, *field, amount) : client->Increment(key, amount);
   if (!counter.ok()) return Fail(counter.status());
 
   if (common.json) {
@@ -131,6 +183,25 @@ Exit Increment(const Common& common, const std::string& key, int64_t amount) {
   } else {
     Say(std::to_string(counter->value));
   }
+  return Exit::kDone;
+}
+
+Exit Expire(const Common& common, const std::string& key,
+            std::optional<std::chrono::milliseconds> ttl) {
+  absl::StatusOr<Client> client = ConnectClient(common);
+  if (!client.ok()) return Fail(client.status());
+  const absl::Status status = ttl ? client->Expire(key, *ttl) : client->Persist(key).status();
+  if (!status.ok()) return FailOn(key, status);
+  PrintTtl(common, ttl);
+  return Exit::kDone;
+}
+
+Exit ShowTtl(const Common& common, const std::string& key) {
+  absl::StatusOr<Client> client = ConnectClient(common);
+  if (!client.ok()) return Fail(client.status());
+  const absl::StatusOr<KeyInfo> info = client->Inspect(key);
+  if (!info.ok()) return FailOn(key, info.status());
+  PrintTtl(common, info->ttl);
   return Exit::kDone;
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <map>
 #include <mutex>
 #include <thread>
 
@@ -86,7 +85,7 @@ class Driver {
 
   void Start(Operation operation, Instant due) {
     ++in_flight_;
-    const std::string key = fmt::format("{}{:012}", options_.prefix, operation.key);
+    const std::string key = BenchKey(options_, operation.key);
     if (operation.read) {
       target_.Get(key, [this, due](const absl::StatusOr<Entry>& entry) {
         Record(measurement_.gets, entry.status(), due);
@@ -158,8 +157,13 @@ class Driver {
 }  // namespace
 
 double ReadFractionOf(const std::string& workload) {
-  return std::map<std::string, double>{{"a", 0.5}, {"b", 0.95}, {"c", 1}, {"get", 1}, {"put", 0}}
-      .at(workload);
+  if (workload == "a") return 0.5;
+  if (workload == "b") return 0.95;
+  return workload == "c" || workload == "get" ? 1 : 0;
+}
+
+std::string BenchKey(const BenchOptions& options, uint64_t index) {
+  return fmt::format("{}{:012}", options.prefix, index);
 }
 
 Measurement LoadKeys(Target& target, const BenchOptions& options) {

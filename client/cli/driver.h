@@ -22,6 +22,7 @@ class Target {
 };
 
 double ReadFractionOf(const std::string& workload);
+std::string BenchKey(const BenchOptions& options, uint64_t index);
 
 // Writes every key once, unless a write fails.
 Measurement LoadKeys(Target& target, const BenchOptions& options);

@@ -1,5 +1,7 @@
 #include "client/cli/json.h"
 
+#include <algorithm>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <nlohmann/json.hpp>
@@ -12,15 +14,45 @@ using Json = nlohmann::ordered_json;
 // In ASCII, which no terminal obeys.
 void Print(const Json& json) { Say(json.dump(-1, ' ', true, Json::error_handler_t::replace)); }
 
+bool IsText(const std::string& bytes) {
+  try {
+    static_cast<void>(Json(bytes).dump());
+    return true;
+  } catch (const Json::type_error&) {
+    return false;
+  }
+}
+
 // As NAME if the bytes are UTF-8, and otherwise as NAME_base64.
 void SetBytes(Json& object, const std::string& name, const std::string& bytes) {
-  try {
-    Json text = bytes;
-    static_cast<void>(text.dump());
-    object[name] = std::move(text);
-  } catch (const Json::type_error&) {
-    object[name + "_base64"] = absl::Base64Escape(bytes);
+  const bool text = IsText(bytes);
+  object[text ? name : name + "_base64"] = text ? bytes : absl::Base64Escape(bytes);
+}
+
+void SetFields(Json& object, const Fields& fields) {
+  const bool text = std::ranges::all_of(
+      fields, [](const auto& field) { return IsText(field.first) && IsText(field.second); });
+  Json::object_t all;
+  for (const auto& [name, value] : fields) {
+    all.emplace_back(text ? name : absl::Base64Escape(name),
+                     text ? value : absl::Base64Escape(value));
   }
+  object[text ? "fields" : "fields_base64"] = std::move(all);
+}
+
+Json ObjectOf(const Item& item, bool deleted) {
+  Json object;
+  SetBytes(object, "key", item.key);
+  if (deleted) {
+    object["deleted"] = true;
+  } else if (item.fields.empty()) {
+    SetBytes(object, "value", item.value);
+  } else {
+    SetFields(object, item.fields);
+  }
+  object["revision"] = item.revision;
+  if (item.expires_at) object["expires_at"] = item.expires_at->time_since_epoch().count();
+  return object;
 }
 
 template <typename T>
@@ -60,17 +92,25 @@ Json LatencyOf(const Histogram& latencies) {
 
 }  // namespace
 
-void PrintEntry(const std::string& key, const Entry& entry) {
+void PrintKey(const std::string& key) {
   Json object;
   SetBytes(object, "key", key);
-  SetBytes(object, "value", entry.value);
-  object["revision"] = entry.revision;
   Print(object);
+}
+
+void PrintItem(const Item& item) { Print(ObjectOf(item, /*deleted=*/false)); }
+
+void PrintChange(const KeyChange& change) { Print(ObjectOf(change.item, change.deleted)); }
+
+void PrintTtl(std::optional<std::chrono::milliseconds> ttl) {
+  Print({{"ttl_ms", ttl ? Json(ttl->count()) : Json()}});
 }
 
 void PrintRevision(Revision revision) { Print({{"revision", revision}}); }
 
 void PrintDeleted(uint64_t deleted) { Print({{"deleted", deleted}}); }
+
+void PrintWouldDelete(uint64_t count) { Print({{"would_delete", count}}); }
 
 void PrintCounter(const Counter& counter) {
   Print({{"value", counter.value}, {"revision", counter.revision}});
@@ -151,6 +191,7 @@ void PrintBench(const BenchOptions& options, const Measurement& measurement) {
          {"value_size", options.value_size},
          {"concurrency", *options.concurrency},
          {"rate", options.rate ? Json(*options.rate) : Json()},
+         {"ttl_ms", options.ttl ? Json(options.ttl->count()) : Json()},
          {"seconds", measurement.seconds()},
          {"ops_per_second", measurement.ops_per_second()},
          {"failed", measurement.failed},
@@ -159,6 +200,21 @@ void PrintBench(const BenchOptions& options, const Measurement& measurement) {
          {"all", LatencyOf(measurement.all)},
          {"get", LatencyOf(measurement.gets)},
          {"put", LatencyOf(measurement.puts)}});
+}
+
+void PrintBench(const ScanMeasurement& measurement) {
+  Print({{"workload", "scan"},
+         {"keys", measurement.keys / measurement.first_pages.count()},
+         {"seconds", measurement.seconds()},
+         {"keys_per_second", measurement.keys_per_second()},
+         {"first_page", LatencyOf(measurement.first_pages)}});
+}
+
+void PrintBench(const WatchMeasurement& measurement) {
+  Print({{"workload", "watch"},
+         {"put", LatencyOf(measurement.puts)},
+         {"from_start", LatencyOf(measurement.from_start)},
+         {"from_acknowledgement", LatencyOf(measurement.from_acknowledgement)}});
 }
 
 }  // namespace gyre::cli::json

@@ -14,9 +14,13 @@
 
 namespace gyre::cli::json {
 
-void PrintEntry(const std::string& key, const Entry& entry);
+void PrintKey(const std::string& key);
+void PrintItem(const Item& item);
+void PrintChange(const KeyChange& change);
+void PrintTtl(std::optional<std::chrono::milliseconds> ttl);
 void PrintRevision(Revision revision);
 void PrintDeleted(uint64_t deleted);
+void PrintWouldDelete(uint64_t count);
 void PrintCounter(const Counter& counter);
 
 void PrintStatus(const v1::ClusterStatus& status);
@@ -28,5 +32,7 @@ void PrintVerification(const v1::VerifyProgress& all);
 
 void PrintPlan(const v1::Plan& plan);
 void PrintBench(const BenchOptions& options, const Measurement& measurement);
+void PrintBench(const ScanMeasurement& measurement);
+void PrintBench(const WatchMeasurement& measurement);
 
 }  // namespace gyre::cli::json

@@ -1,6 +1,5 @@
 // The command line of `gyre`.
 
-#include <charconv>
 #include <functional>
 #include <span>
 #include <utility>
@@ -8,79 +7,15 @@
 #include <CLI/CLI.hpp>
 #include <absl/strings/str_split.h>
 #include <absl/synchronization/mutex.h>
-#include <absl/time/time.h>
 #include <fmt/core.h>
 
-#include "base/text.h"
 #include "client/channel.h"
+#include "client/cli/arguments.h"
 #include "client/cli/commands.h"
 #include "gyre/v1/admin.pb.h"
 
 namespace gyre::cli {
 namespace {
-
-// CLI11 reads "++", "%%" and "[a,b]" as syntax, may drop "", and heeds "--" only in places, but any
-// text is a good key. So such an argument goes through it behind a byte that none can contain.
-constexpr char kShield = '\0';
-
-// In reverse, as CLI11 wants them.
-std::vector<std::string> Shielded(std::span<char*> arguments) {
-  std::vector<std::string> shielded;
-  bool literal = false;
-  for (const std::string argument : arguments) {
-    if (argument == "--" && !std::exchange(literal, true)) continue;
-    const bool special = literal || argument.empty() || argument == "++" || argument == "%%" ||
-                         argument.starts_with('[');
-    shielded.push_back(special ? kShield + argument : argument);
-  }
-  return {shielded.rbegin(), shielded.rend()};
-}
-
-std::string Unshielded(std::string argument) {
-  std::erase(argument, kShield);
-  return argument;
-}
-
-// Numbers are parsed here because CLI11 reads "010" as octal, and clamps what does not fit.
-template <typename T>
-T ParseNumber(const std::string& name, const std::string& text, T least, T most) {
-  T number{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error == std::errc() && stop == end && number >= least && number <= most) return number;
-  throw CLI::ValidationError(
-      name, fmt::format("\"{}\" is not {} from {} to {}", Printable(text),
-                        std::integral<T> ? "an integer" : "a number", least, most));
-}
-
-using Setter = std::function<void(const std::string&)>;
-
-CLI::Option* Add(CLI::App* command, const std::string& name, const std::string& help, Setter set) {
-  return command->add_option_function<std::string>(
-      name, [set = std::move(set)](const std::string& text) { set(Unshielded(text)); }, help);
-}
-
-CLI::Option* AddText(CLI::App* command, const std::string& name, const std::string& help,
-                     auto& to) {
-  return Add(command, name, help, [&to](const std::string& text) { to = text; });
-}
-
-template <typename T>
-CLI::Option* AddNumber(CLI::App* command, const std::string& name, const std::string& help,
-                       auto& to, T least, T most = std::numeric_limits<T>::max()) {
-  const auto set = [=, &to](const std::string& text) { to = ParseNumber(name, text, least, most); };
-  return Add(command, name, help, set)->type_name("N");
-}
-
-std::chrono::milliseconds ParseDuration(const std::string& name, const std::string& text) {
-  absl::Duration duration;
-  if (absl::ParseDuration(text, &duration) && duration >= absl::Milliseconds(1) &&
-      duration <= absl::Hours(1000)) {
-    return absl::ToChronoMilliseconds(duration);
-  }
-  throw CLI::ValidationError(
-      name, fmt::format("\"{}\" is not a duration such as 500ms, 30s or 2m", Printable(text)));
-}
 
 std::vector<std::string> ParseEndpoints(const std::string& name, const std::string& text) {
   std::vector<std::string> endpoints = absl::StrSplit(text, ',');
@@ -111,7 +46,8 @@ class CommandLine {
     app_.get_formatter()->column_width(26);
     app_.get_formatter()->label("SUBCOMMAND", "COMMAND");
     AddCommon(&app_);
-    AddDataCommands();
+    AddKeyCommands();
+    AddPrefixCommands();
     AddLookCommands();
     AddChangeCommands();
     AddDev();
@@ -167,11 +103,21 @@ class CommandLine {
 
   void AddKey(CLI::App* command) { AddText(command, "KEY", "Any bytes", key_)->required(); }
 
-  void AddWords(CLI::App* command, const std::string& name, const std::string& help) {
+  CLI::Option* AddWords(CLI::App* command, const std::string& name, const std::string& help) {
     const auto set = [this](const std::vector<std::string>& words) {
       for (const std::string& word : words) words_.push_back(Unshielded(word));
     };
-    command->add_option_function<std::vector<std::string>>(name, set, help)->required();
+    return command->add_option_function<std::vector<std::string>>(name, set, help)->required();
+  }
+
+  CLI::Option* AddField(CLI::App* command) {
+    return AddText(command, "--field", "Only this field of a hash", field_)->type_name("NAME");
+  }
+
+  static void AllowOneOf(const std::vector<CLI::Option*>& options) {
+    for (size_t i = 0; i < options.size(); ++i) {
+      for (size_t j = 0; j < i; ++j) options[i]->excludes(options[j]);
+    }
   }
 
   CLI::Option* AddIfRevision(CLI::App* command) {
@@ -179,29 +125,89 @@ class CommandLine {
                                write_.if_revision, 1);
   }
 
-  void AddDataCommands() {
-    group_ = "Data";
-    AddKey(Command("get", "Print a key's value", "gyre get user:123",
-                   [this] { return Get(common_, key_); }));
+  CLI::Option* AddIfValue(CLI::App* command) {
+    return AddText(command, "--if-value", "Only if the key holds this string", write_.if_value);
+  }
 
-    CLI::App* put = Command("put", "Write a value",
-                            "gyre put user:123 Ada --if-absent\n  gyre put logo < logo.png",
-                            [this] { return Put(common_, key_, value_, write_); });
+  void AddKeyCommands() {
+    group_ = "Data";
+    CLI::App* get = Command("get", "Print a key's value", "gyre get user:123",
+                            [this] { return Get(common_, key_, field_, stale_); });
+    AddKey(get);
+    AddField(get);
+    get->add_flag("--stale", stale_, "From the nearest replica, which may be behind");
+
+    CLI::App* put =
+        Command("put", "Write a value",
+                "gyre put session:9 Ada --ttl 30m --if-absent\n  gyre put logo < logo.png",
+                [this] { return Put(common_, key_, field_, value_, write_); });
     AddKey(put);
     AddText(put, "VALUE", "Without it, standard input", value_);
-    put->add_flag("--if-absent", write_.if_absent, "Only if the key is absent")
-        ->excludes(AddIfRevision(put));
+    AddDuration(put, "--ttl", "Delete the key after this long, such as 30s", write_.ttl);
+    CLI::Option* if_value = AddIfValue(put)->excludes(AddField(put));
+    AllowOneOf({put->add_flag("--if-absent", write_.if_absent, "Only if the key is absent"),
+                put->add_flag("--if-present", write_.if_present, "Only if the key is present"),
+                AddIfRevision(put), if_value});
 
-    CLI::App* remove = Command("delete", "Delete keys", "gyre delete user:123 user:124",
-                               [this] { return Delete(common_, words_, write_); });
-    AddWords(remove, "KEY", "Each is deleted on its own");
-    AddIfRevision(remove);
+    AddDelete();
 
     CLI::App* incr = Command("incr", "Add to a number, and print the sum", "gyre incr stock -3",
-                             [this] { return Increment(common_, key_, amount_); });
+                             [this] { return Increment(common_, key_, field_, amount_); });
     AddKey(incr);
     AddNumber(incr, "N", "May be negative; default 1", amount_,
               std::numeric_limits<int64_t>::min());
+    AddField(incr);
+
+    CLI::App* expire =
+        Command("expire", "Have a key deleted after a while", "gyre expire session:9 30m",
+                [this] { return Expire(common_, key_, write_.ttl); });
+    AddKey(expire);
+    AddDuration(expire, "TTL", "From now, such as 30s", write_.ttl)->required();
+    AddKey(Command("persist", "Keep a key from expiring", "gyre persist session:9",
+                   [this] { return Expire(common_, key_, std::nullopt); }));
+    AddKey(Command("ttl", "Tell when a key expires", "gyre ttl session:9",
+                   [this] { return ShowTtl(common_, key_); }));
+  }
+
+  void AddDelete() {
+    CLI::App* remove =
+        Command("delete", "Delete keys",
+                "gyre delete user:123 user:124\n  gyre delete --prefix session:", [this] {
+                  if (prefix_) return DeletePrefix(common_, *prefix_, everything_, change_);
+                  if (words_.empty())
+                    return Fail(Exit::kUsage,
+                                "KEY or --prefix is required. For usage, run: gyre delete --help");
+                  return Delete(common_, words_, field_, write_);
+                });
+    CLI::Option* keys = AddWords(remove, "KEY", "Each is deleted on its own")->required(false);
+    CLI::Option* prefix =
+        AddText(remove, "--prefix", "Every key that starts with this; asks first", prefix_)
+            ->excludes(keys);
+    AllowOneOf({prefix, AddField(remove), AddIfRevision(remove), AddIfValue(remove)});
+    remove->add_flag("--everything", everything_, "Allow an empty prefix")->needs(prefix);
+    remove->add_flag("-y,--yes", change_.yes, "Do not ask");
+    remove->add_flag("--dry-run", change_.dry_run, "Stop after the plan")->needs(prefix);
+  }
+
+  void AddPrefixCommands() {
+    CLI::App* scan =
+        Command("scan", "List keys in byte order", "gyre scan user: --limit 10", [this] {
+          scan_.keys_only = !values_;
+          return Scan(common_, key_, scan_);
+        });
+    AddText(scan, "PREFIX", "Without it, every key", key_);
+    AddNumber<uint64_t>(scan, "--limit", "At most this many", scan_.limit, 1);
+    AddText(scan, "--after", "Only the keys after this one", scan_.after)->type_name("KEY");
+    scan->add_flag("--values", values_, "Print what each key holds too");
+
+    CLI::App* watch = Command("watch", "Print changes as they are committed",
+                              "gyre watch user: --bookmark users.mark",
+                              [this] { return Watch(common_, key_, watch_); });
+    AddText(watch, "PREFIX", "Of the keys to watch", key_)->required();
+    watch->add_flag("--exact", watch_.exact, "Only the key that is PREFIX itself");
+    AddText(watch, "--bookmark", "Keep the position in this file, and resume from it",
+            watch_.bookmark_file)
+        ->type_name("FILE");
   }
 
   void AddLookCommands() {
@@ -304,9 +310,11 @@ class CommandLine {
     CLI::App* bench = Command("bench", "Measure throughput and latency through the SDK",
                               "gyre bench --workload b --distribution zipfian --rate 5000",
                               [this] { return Bench(common_, bench_); });
-    AddText(bench, "--workload", "YCSB's a (50% gets; the default), b (95%), c (100%); put; get",
+    AddText(bench, "--workload",
+            "YCSB's a (50% gets; the default), b (95%), c (100%); put, get, put-if, scan, watch",
             bench_.workload)
-        ->check(CLI::IsMember({"a", "b", "c", "put", "get"}).description(""));
+        ->check(CLI::IsMember({"a", "b", "c", "put", "get", "put-if", "scan", "watch"})
+                    .description(""));
     AddText(bench, "--distribution", "Of keys: uniform (the default) or zipfian",
             bench_.distribution)
         ->check(CLI::IsMember({"uniform", "zipfian"}).description(""));
@@ -318,9 +326,8 @@ class CommandLine {
                       "Calls in flight; default 50, or at most 4096 with --rate",
                       bench_.concurrency, 1, 1'000'000);
     AddNumber(bench, "--rate", "Start this many calls a second", bench_.rate, 1.0, 1e9);
-    Add(bench, "--duration", "Default 10s", [this](const std::string& text) {
-      bench_.duration = ParseDuration("--duration", text);
-    })->type_name("TIME");
+    AddDuration(bench, "--duration", "Default 10s", bench_.duration);
+    AddDuration(bench, "--ttl", "For each put that is measured", bench_.ttl);
     AddText(bench, "--prefix",
             "Of the keys that it overwrites; default gyre-bench:", bench_.prefix);
     bench->add_flag("--no-load", bench_.no_load, "Do not write every key first");
@@ -336,7 +343,14 @@ class CommandLine {
   std::string key_;
   std::optional<std::string> value_;
   std::vector<std::string> words_;
+  Field field_;
+  bool stale_ = false;
   WriteOptions write_;
+  std::optional<std::string> prefix_;
+  bool everything_ = false;
+  ScanOptions scan_;
+  bool values_ = false;
+  WatchCommandOptions watch_;
   int64_t amount_ = 1;
   bool every_range_ = false;
   ChangeOptions change_;

@@ -33,11 +33,6 @@ size_t HarmlessPrefix(std::string_view bytes) {
   return length <= bytes.size() && std::iswprint(c) != 0 && !IsBidiControl(c) ? length : 0;
 }
 
-void Write(std::FILE* stream, std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stream);
-  std::fflush(stream);
-}
-
 std::string Coloured(std::FILE* stream, bool good, std::string_view line) {
   std::string text = Escaped(line);
   if (!IsTerminal(stream) || std::getenv("NO_COLOR") != nullptr) return text;
@@ -53,6 +48,11 @@ size_t WidthOfStandardError() {
 }  // namespace
 
 bool IsTerminal(std::FILE* stream) { return isatty(fileno(stream)) == 1; }
+
+void Write(std::FILE* stream, std::string_view bytes) {
+  std::fwrite(bytes.data(), 1, bytes.size(), stream);
+  std::fflush(stream);
+}
 
 std::string Escaped(std::string_view bytes) {
   // Without this locale, only ASCII passes.

@@ -22,6 +22,9 @@ enum class Exit {
 
 bool IsTerminal(std::FILE* stream);
 
+// Writes the bytes as they are, at once.
+void Write(std::FILE* stream, std::string_view bytes);
+
 // Keeps UTF-8 text, tabs and newlines, and writes as \xNN whatever a terminal could obey or hide.
 std::string Escaped(std::string_view bytes);
 

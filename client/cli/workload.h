@@ -54,4 +54,21 @@ struct Measurement {
   double ops_per_second() const { return all.count() / seconds(); }
 };
 
+struct ScanMeasurement {
+  Histogram first_pages;  // One for each scan.
+  uint64_t keys = 0;      // Of all scans together.
+  Duration elapsed{};
+
+  double seconds() const { return std::chrono::duration<double>(elapsed).count(); }
+  double keys_per_second() const { return keys / seconds(); }
+};
+
+// How long a put took, and how long until a watcher saw it. Seeing it before the writer counts as
+// 0.
+struct WatchMeasurement {
+  Histogram puts;
+  Histogram from_start;
+  Histogram from_acknowledgement;
+};
+
 }  // namespace gyre::cli

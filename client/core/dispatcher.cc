@@ -5,10 +5,10 @@
 #include <fmt/core.h>
 
 #include "base/check.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "client/core/backoff.h"
 #include "proto/operation.h"
-#include "proto/outcome.h"
 
 namespace gyre::sdk {
 namespace {
@@ -22,27 +22,52 @@ constexpr Duration kFirstAttempt = 1500ms;
 constexpr Duration kLongestAttempt = 10s;
 constexpr Duration kLongestMargin = 200ms;
 
+v1::Response FailureOf(v1::Response::Outcome outcome, std::string reason) {
+  v1::Response response;
+  response.set_outcome(outcome);
+  response.set_reason(std::move(reason));
+  return response;
+}
+
 }  // namespace
 
 Dispatcher::Dispatcher(uint64_t client, const std::vector<std::string>& endpoints, Network& network)
     : client_(client), router_(endpoints, network) {}
 
-void Dispatcher::Submit(v1::Operation operation, Instant deadline, Done done, Instant now) {
+void Dispatcher::Submit(v1::Request request, Instant deadline, keyspace::Done done, Instant now,
+                        Party party) {
   GYRE_CHECK(router_.ring() != nullptr);
+  const absl::StatusOr<RangeId> range = keyspace::CheckOneRange(*router_.ring(), request);
+  if (!range.ok()) {
+    return Refuse(std::move(done), v1::Response::INVALID, std::string(range.status().message()));
+  }
+  if (now >= deadline) {
+    return Refuse(std::move(done), v1::Response::NOT_APPLIED,
+                  "the timeout left no time to send it");
+  }
+
   const CallId id{++calls_submitted_};
   Call& call = calls_[id];
   call.id = id;
-  call.operation = std::move(operation);
+  call.request = std::move(request);
   call.done = std::move(done);
-  call.bytes = call.operation.ByteSizeLong();
-  call.range = router_.ring()->RangeOf(KeyOf(call.operation));
+  call.party = party;
+  call.stale = IsStale(call.request);
+  call.poll = IsPoll(call.request);
+  call.bytes = call.request.ByteSizeLong();
+  call.range = *range;
   call.deadline = deadline;
   call.margin = std::min((deadline - now) / 10, kLongestMargin);
-  if (IsWrite(call.operation)) call.number = ledgers_[Raw(call.range)].Open();
+  if (IsWrite(call.request)) call.number = ledgers_[Raw(call.range)].Open();
 
-  bytes_in_flight_ += call.bytes;
+  polls_ += call.poll;
+  if (!call.poll) bytes_in_flight_ += call.bytes;
   deadlines_.emplace(deadline, id);
   Route(call, now);
+}
+
+void Dispatcher::Refuse(keyspace::Done done, v1::Response::Outcome outcome, std::string reason) {
+  completions_.push_back({std::move(done), FailureOf(outcome, std::move(reason))});
 }
 
 bool Dispatcher::FillBatch(LinkId link, v1::RequestBatch& batch, Instant now) {
@@ -53,11 +78,17 @@ bool Dispatcher::FillBatch(LinkId link, v1::RequestBatch& batch, Instant now) {
 
   batch.Clear();
   batch.set_cluster(Raw(router_.ring()->cluster()));
-  for (size_t bytes = 0; bytes < kBatchBytes && !lane.queued.empty();) {
+  Party party{};
+  for (size_t bytes = 0; !lane.queued.empty();) {
     Call& call = calls_.at(*lane.queued.begin());
+    const bool together =
+        party != Party{} && call.party == party && bytes + call.bytes < kMaxRequestBytes;
+    if (bytes >= kBatchBytes && !together) break;
+    party = call.party;
     lane.queued.erase(lane.queued.begin());
     Attempt(call, *batch.add_requests(), now);
     lane.sent.emplace_hint(lane.sent.end(), call.tag, call.id);
+    lane.polls_sent += call.poll;
     bytes += call.bytes;
   }
   // What did not fit has waited already.
@@ -101,6 +132,7 @@ void Dispatcher::OnLinkDown(LinkId link, const absl::Status& cause, Instant now)
 }
 
 Instant Dispatcher::next_tick() const {
+  if (!completions_.empty()) return {};
   Instant next = next_upkeep_;
   if (!deadlines_.empty()) next = std::min(next, deadlines_.begin()->first);
   if (!resting_.empty()) next = std::min(next, resting_.begin()->first);
@@ -138,7 +170,7 @@ void Dispatcher::Tick(Instant now) {
 }
 
 void Dispatcher::Route(Call& call, Instant now) {
-  call.link = router_.Choose(call.range, now);
+  call.link = call.stale ? router_.ChooseNearest(call.range, now) : router_.Choose(call.range, now);
   if (call.link == kNoLink) {
     stranded_.insert(call.id);
     return;
@@ -161,12 +193,19 @@ void Dispatcher::Attempt(Call& call, v1::Request& request, Instant now) {
   // The node gives up first, so that its "not applied" and its reason arrive in time.
   const Duration left = call.deadline - call.margin - now;
   Duration wait = Doubled(kFirstAttempt, call.attempts++, kLongestAttempt);
+  const Duration idling = call.poll ? call.request.operations(0).poll().wait_ms() * 1ms : 0ms;
+  wait += idling;
   if (left < wait + kFirstAttempt) wait = left;
 
   call.tag = ++attempts_sent_;
   request.set_tag(call.tag);
   request.set_timeout_ms(std::max<int64_t>(wait / 1ms, 1));
-  *request.add_operations() = call.operation;
+  *request.mutable_operations() = call.request.operations();
+  // A late attempt must not idle until it times out, which would count against its node.
+  if (call.poll) {
+    request.mutable_operations(0)->mutable_poll()->set_wait_ms(
+        std::clamp<Duration>(wait - kFirstAttempt, 0s, idling) / 1ms);
+  }
   if (call.number == 0) return;
 
   // A later mark could be past the seq at which an earlier attempt applied, and then hide that its
@@ -187,16 +226,16 @@ void Dispatcher::OnResponse(Call& call, v1::Response& response, Instant now) {
   ledgers_[Raw(call.range)].RaiseMark(response.committed());
 
   if (response.outcome() == v1::Response::DONE) {
-    router_.OnServed(link, call.range, NodeId{response.leader()});
-    absl::Status status = StatusOf(call.operation.kind_case(), response);
-    if (!status.ok()) return Finish(call, std::move(status));
-    return Finish(call, std::move(*response.mutable_results(0)));
+    router_.OnServed(link);
+    // Any replica may have served a stale read.
+    if (!call.stale) router_.OnLeader(link, call.range, NodeId{response.leader()});
+    return Finish(call, std::move(response));
   }
 
   call.reason = response.reason();
   switch (response.outcome()) {
     case v1::Response::INVALID:
-      return call.maybe_applied ? GiveUp(call) : Finish(call, StatusOf(response));
+      return call.maybe_applied ? GiveUp(call) : Finish(call, std::move(response));
     case v1::Response::STALE_MARK:
       if (call.maybe_applied) return GiveUp(call);
       break;
@@ -243,14 +282,16 @@ void Dispatcher::Expire(Call& call) {
 }
 
 void Dispatcher::GiveUp(Call& call) {
-  const bool unknown = call.maybe_applied && IsWrite(call.operation);
-  Finish(call, unknown ? OutcomeUnknown(call.reason) : NotApplied(call.reason));
+  const bool unknown = call.maybe_applied && call.number != 0;
+  Finish(call, FailureOf(unknown ? v1::Response::UNKNOWN : v1::Response::NOT_APPLIED,
+                         std::move(call.reason)));
 }
 
-void Dispatcher::Finish(Call& call, absl::StatusOr<v1::Result> result) {
-  completions_.push_back({std::move(call.done), std::move(result)});
+void Dispatcher::Finish(Call& call, v1::Response&& response) {
+  completions_.push_back({std::move(call.done), std::move(response)});
   if (call.number != 0) ledgers_[Raw(call.range)].Close(call.number);
-  bytes_in_flight_ -= call.bytes;
+  polls_ -= call.poll;
+  if (!call.poll) bytes_in_flight_ -= call.bytes;
   const CallId id = call.id;
   deadlines_.erase({call.deadline, id});
   calls_.erase(id);
@@ -263,6 +304,7 @@ void Dispatcher::LeaveLane(Call& call) {
     lane.queued.erase(call.id);
   } else {
     lane.sent.erase(std::exchange(call.tag, 0));
+    lane.polls_sent -= call.poll;
   }
 }
 

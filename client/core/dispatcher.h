@@ -10,37 +10,46 @@
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
 #include <absl/container/node_hash_map.h>
-#include <absl/functional/any_invocable.h>
-#include <absl/status/statusor.h>
+#include <absl/status/status.h>
 
 #include "base/ledger.h"
 #include "base/units.h"
 #include "client/core/router.h"
 #include "gyre/v1/kv.pb.h"
+#include "keyspace/gateway.h"
 
 namespace gyre::sdk {
 
-using Done = absl::AnyInvocable<void(absl::StatusOr<v1::Result>&&)>;
-
 // A call that has ended, and whom to tell.
 struct Completion {
-  Done done;
-  absl::StatusOr<v1::Result> result;
+  keyspace::Done done;
+  v1::Response response;  // For all attempts, as from a Gateway.
 };
 
-// Carries each call through its attempts to one outcome, by its deadline. It owns no thread, socket
-// or clock: its caller reports what the network did, and asks for a batch when a link can take one.
+// Carries each request through its attempts to one outcome, by its deadline. It owns no thread,
+// socket or clock: its caller reports what the network did, and asks for a batch when a link can
+// take one.
 class Dispatcher {
  public:
+  // Calls of one party are not cut into several batches. The default is none.
+  enum class Party : uint64_t {};
+
   // `client` is random, and never 0.
   Dispatcher(uint64_t client, const std::vector<std::string>& endpoints, Network& network);
 
   const Router& router() const { return router_; }
-  size_t calls_in_flight() const { return calls_.size(); }
+  // Without polls, which only wait.
+  size_t calls_in_flight() const { return calls_.size() - polls_; }
   size_t bytes_in_flight() const { return bytes_in_flight_; }
+  // With polls, and with the calls whose completions have not been taken.
+  size_t calls_untold() const { return calls_.size() + completions_.size(); }
+  bool has_completions() const { return !completions_.empty(); }
 
-  // Needs a ring, and an operation within the limits.
-  void Submit(v1::Operation operation, Instant deadline, Done done, Instant now);
+  // Needs a ring, and a request that passes Validate.
+  void Submit(v1::Request request, Instant deadline, keyspace::Done done, Instant now,
+              Party party = {});
+  // Completes a call that is not to be sent.
+  void Refuse(keyspace::Done done, v1::Response::Outcome outcome, std::string reason);
   // False if no call waits for this link. What goes into the batch counts as sent.
   bool FillBatch(LinkId link, v1::RequestBatch& batch, Instant now);
 
@@ -60,8 +69,11 @@ class Dispatcher {
 
   struct Call {
     CallId id{};
-    v1::Operation operation;
-    Done done;
+    v1::Request request;
+    keyspace::Done done;
+    Party party{};
+    bool stale = false;
+    bool poll = false;
     size_t bytes = 0;
     RangeId range{};
     Instant deadline;
@@ -82,12 +94,15 @@ class Dispatcher {
   struct Lane {
     absl::btree_set<CallId> queued;
     absl::btree_map<uint64_t, CallId> sent;  // By tag.
+    size_t polls_sent = 0;
     Instant busy_since;
     std::optional<Instant> gathers_until;  // For a moment after each batch.
 
     // A node pays for each message. While it has plenty to do, a few more calls can wait for
     // company.
-    bool gathering() const { return gathers_until && queued.size() < sent.size() / 4; }
+    bool gathering() const {
+      return gathers_until && queued.size() < (sent.size() - polls_sent) / 4;
+    }
     bool idle() const { return queued.empty() && sent.empty(); }
   };
 
@@ -101,7 +116,7 @@ class Dispatcher {
   Duration PauseFor(const Call& call) const;
   void Expire(Call& call);
   void GiveUp(Call& call);
-  void Finish(Call& call, absl::StatusOr<v1::Result> result);
+  void Finish(Call& call, v1::Response&& response);
   void LeaveLane(Call& call);
 
   const uint64_t client_;
@@ -109,6 +124,7 @@ class Dispatcher {
   std::vector<Ledger> ledgers_;  // By range.
 
   absl::node_hash_map<CallId, Call> calls_;
+  size_t polls_ = 0;
   size_t bytes_in_flight_ = 0;
   Timers deadlines_;
 

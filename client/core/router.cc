@@ -25,6 +25,11 @@ constexpr size_t kSparesPerTick = 4;
 // Even an idle client must meet the new nodes before the last one that it knows has left.
 constexpr Duration kRefreshInterval = 2s;
 
+// A link is timed this often at once, and then with each refresh.
+constexpr int kFirstRoundTrips = 3;
+// Less than a trip between zones, and more than a busy node adds.
+constexpr Duration kAsNear = 300us;
+
 }  // namespace
 
 std::string NoNodeAnswers(std::span<const std::string> causes) {
@@ -39,6 +44,11 @@ bool Router::Door::Due(Duration longest_pause, Instant now) const {
   return failures == 0 || now >= changed + Doubled(25ms, failures - 1, longest_pause);
 }
 
+// A slow answer is more often a busy moment than a longer way.
+void Router::Door::Time(Duration sample) {
+  round_trip = round_trips++ == 0 ? sample : std::min(sample, round_trip + round_trip / 4);
+}
+
 Router::Router(const std::vector<std::string>& endpoints, Network& network) : network_(network) {
   for (const std::string& address : endpoints) DoorAt(address).endpoint = true;
 }
@@ -47,11 +57,7 @@ LinkId Router::Choose(RangeId range, Instant now) {
   const NodeId leader = leaders_[Raw(range)];
   if (const Door* door = SoundDoorOf(leader, now)) return door->link;
 
-  if (const auto found = advertised_.find(leader);
-      found != advertised_.end() && !reaching_.contains(leader)) {
-    Door& door = *found->second;
-    if (door.Due(kRelaxedPause, now)) Open(door, now);
-  }
+  Seek(leader, now);
   // If the leader has failed, its successor is one of these.
   for (const NodeId replica : ring_->PlacementOf(range).replicas) {
     if (const Door* door = SoundDoorOf(replica, now)) return door->link;
@@ -65,6 +71,25 @@ LinkId Router::Choose(RangeId range, Instant now) {
   }
   OpenSpares(kUrgentPause, now);
   return least_bad == nullptr ? kNoLink : least_bad->link;
+}
+
+LinkId Router::ChooseNearest(RangeId range, Instant now) {
+  absl::InlinedVector<const Door*, 4> timed;
+  for (const NodeId replica : ring_->PlacementOf(range).current) {
+    Door* door = SoundDoorOf(replica, now);
+    if (door == nullptr) {
+      Seek(replica, now);
+      continue;
+    }
+    if (door->round_trips < kFirstRoundTrips) Ask(*door, now);
+    if (door->round_trips > 0) timed.push_back(door);
+  }
+  if (timed.empty()) return Choose(range, now);
+
+  std::ranges::sort(timed, {}, &Door::round_trip);
+  const Duration least = timed.front()->round_trip;
+  while (timed.back()->round_trip > least + std::max(least / 4, kAsNear)) timed.pop_back();
+  return timed[stale_reads_++ % timed.size()]->link;
 }
 
 absl::Status Router::OnRoutes(LinkId link, const v1::Routes& routes, Instant now) {
@@ -92,6 +117,8 @@ absl::Status Router::OnRoutes(LinkId link, const v1::Routes& routes, Instant now
   if (epoch == ring_->epoch()) LearnAddresses(routes);
 
   Door& door = *by_link_.at(link);
+  if (door.ready() && door.asked)
+    door.Time(now - *door.asked);  // The first answer includes the dial.
   door.node = NodeId{routes.self()};
   door.heard = now;
   door.asked.reset();
@@ -105,11 +132,14 @@ void Router::OnHeard(LinkId link, Epoch epoch, Instant now) {
   if (epoch > ring_->epoch()) Ask(door, now);
 }
 
-void Router::OnServed(LinkId link, RangeId range, NodeId leader) {
+void Router::OnServed(LinkId link) {
   Door& door = *by_link_.at(link);
   door.failures = door.silences = door.strikes = 0;
   door.shunned_until = {};
-  leaders_[Raw(range)] = leader == kNoNode ? door.node : leader;
+}
+
+void Router::OnLeader(LinkId link, RangeId range, NodeId leader) {
+  leaders_[Raw(range)] = leader == kNoNode ? by_link_.at(link)->node : leader;
 }
 
 void Router::OnNotServed(LinkId link, Instant now) {
@@ -201,6 +231,13 @@ Router::Door& Router::DoorAt(const std::string& address) {
 Router::Door* Router::SoundDoorOf(NodeId node, Instant now) {
   const auto found = reaching_.find(node);
   return found != reaching_.end() && found->second->Sound(now) ? found->second : nullptr;
+}
+
+// Dials the node, unless it is reached already or has failed just now.
+void Router::Seek(NodeId node, Instant now) {
+  const auto found = advertised_.find(node);
+  if (found == advertised_.end() || reaching_.contains(node)) return;
+  if (found->second->Due(kRelaxedPause, now)) Open(*found->second, now);
 }
 
 void Router::Open(Door& door, Instant now) {

@@ -52,12 +52,15 @@ class Router {
 
   // The best link that is ready now, or kNoLink. Dials for a better one. Needs a ring.
   LinkId Choose(RangeId range, Instant now);
+  // The same for a read that any replica may answer. Those that are about as near take turns.
+  LinkId ChooseNearest(RangeId range, Instant now);
 
   // If not OK, the link leads somewhere useless and should be closed.
   absl::Status OnRoutes(LinkId link, const v1::Routes& routes, Instant now);
   void OnHeard(LinkId link, Epoch epoch, Instant now);
-  // `leader` is kNoNode if the link's own node served the request.
-  void OnServed(LinkId link, RangeId range, NodeId leader);
+  void OnServed(LinkId link);
+  // `leader` is kNoNode if it is the link's own node.
+  void OnLeader(LinkId link, RangeId range, NodeId leader);
   void OnNotServed(LinkId link, Instant now);
 
   // Calls have waited on the link since then. If it stays quiet, it is asked for a sign of life.
@@ -90,6 +93,10 @@ class Router {
     std::optional<Instant> asked;  // While a question for routes is unanswered.
     int silences = 0;              // Since it last served a request.
 
+    // How long a question for routes takes. Unlike a request, that waits for no disk or peer.
+    Duration round_trip{};
+    int round_trips = 0;
+
     // A node that answers but does not serve may be cut off from the others.
     int strikes = 0;
     Instant struck;
@@ -97,11 +104,13 @@ class Router {
 
     bool ready() const { return node != kNoNode; }
     bool Sound(Instant now) const { return ready() && now >= shunned_until; }
+    void Time(Duration sample);
     bool Due(Duration longest_pause, Instant now) const;
   };
 
   Door& DoorAt(const std::string& address);
   Door* SoundDoorOf(NodeId node, Instant now);
+  void Seek(NodeId node, Instant now);
   void Open(Door& door, Instant now);
   void OpenSpares(Duration longest_pause, Instant now);
   void Ask(Door& door, Instant now);
@@ -119,6 +128,7 @@ class Router {
 
   uint64_t links_opened_ = 0;
   uint64_t refreshes_ = 0;
+  uint64_t stale_reads_ = 0;
   Instant next_refresh_;
   Instant next_spares_;
 };

@@ -39,12 +39,15 @@ World::CallPtr World::Get(const std::string& key, Duration timeout) {
 World::CallPtr World::Submit(v1::Operation operation, Duration timeout) {
   while (dispatcher_.router().ring() == nullptr) Step();
   auto call = std::make_shared<Call>(Call{.start = now_, .deadline = now_ + timeout});
-  const auto done = [this, call](absl::StatusOr<v1::Result>&& result) {
+  const auto done = [this, call, kind = operation.kind_case()](v1::Response&& response) {
     GYRE_CHECK(!call->result);
-    call->result = std::move(result);
+    const absl::Status status = StatusOf(kind, response);
+    call->result = status.ok() ? absl::StatusOr<v1::Result>(response.results(0)) : status;
     call->end = now_;
   };
-  dispatcher_.Submit(std::move(operation), call->deadline, done, now_);
+  v1::Request request;
+  *request.add_operations() = std::move(operation);
+  dispatcher_.Submit(std::move(request), call->deadline, done, now_);
   Flush();
   return call;
 }
@@ -70,7 +73,7 @@ void World::Step() {
     dispatcher_.Tick(now_);
   }
   for (Completion& completion : dispatcher_.TakeCompletions()) {
-    completion.done(std::move(completion.result));
+    completion.done(std::move(completion.response));
   }
   Flush();
 }
