@@ -11,10 +11,20 @@ namespace {
 
 constexpr size_t kMaxInFlight = 4096;
 constexpr size_t kMaxBytesInFlight = 16 * kMiB;
+// Polls only wait, and a watch of a prefix has one for each range.
+constexpr size_t kMaxPolls = 65'536;
 constexpr size_t kBatchBytes = 1 * kMiB;
 // Past the first, no more is submitted. Past the second, values already asked for are turned away.
 constexpr size_t kUnsentBytes = 8 * kMiB;
 constexpr size_t kMaxUnsentBytes = 64 * kMiB;
+
+v1::Response Refusal(uint64_t tag, const char* reason) {
+  v1::Response response;
+  response.set_tag(tag);
+  response.set_outcome(v1::Response::NOT_APPLIED);
+  response.set_reason(reason);
+  return response;
+}
 
 }  // namespace
 
@@ -55,6 +65,10 @@ void ExecuteStream::Submit() {
   while (submitted_ < batch_.requests_size() && in_flight_ < kMaxInFlight &&
          bytes_in_flight_ < kMaxBytesInFlight && unsent_bytes_ < kUnsentBytes) {
     v1::Request& request = *batch_.mutable_requests(submitted_++);
+    if (IsPoll(request)) {
+      SubmitPoll(std::move(request));
+      continue;
+    }
     const bool reads = !IsWrite(request);
     const auto bytes = static_cast<uint32_t>(request.ByteSizeLong());
     ++in_flight_;
@@ -67,12 +81,29 @@ void ExecuteStream::Submit() {
   }
 }
 
+// A poll may outlast the stream. Past the bound it is refused, since waiting for room would hold up
+// the requests behind it.
+void ExecuteStream::SubmitPoll(v1::Request&& request) {
+  if (polls_ >= kMaxPolls) {
+    return OnResponse(
+        Refusal(request.tag(),
+                "the client has too many watches. End some, or watch a shorter prefix."),
+        /*reads=*/true);
+  }
+  ++polls_;
+  loop_.Submit(std::move(request), [weak = weak_from_this()](v1::Response&& response) {
+    if (const std::shared_ptr<ExecuteStream> self = weak.lock()) {
+      --self->polls_;
+      self->OnResponse(std::move(response), /*reads=*/true);
+    }
+  });
+}
+
 void ExecuteStream::OnResponse(v1::Response&& response, bool reads) {
   Unsent& unsent = unsent_.emplace_back();
   if (reads && unsent_bytes_ > kMaxUnsentBytes) {
-    unsent.response.set_tag(response.tag());
-    unsent.response.set_outcome(v1::Response::NOT_APPLIED);
-    unsent.response.set_reason("the client is not taking responses as fast as it asks for them");
+    unsent.response =
+        Refusal(response.tag(), "the client is not taking responses as fast as it asks for them");
   } else {
     unsent.response = std::move(response);
   }

@@ -25,7 +25,8 @@ class ExecuteStream : public std::enable_shared_from_this<ExecuteStream> {
 
   // The stream must be kept until it calls `finished`, or the loop turns no more.
   void Start(absl::AnyInvocable<void()> finished);
-  // Reads no more, answers what it has read, and ends with this status. The first call counts.
+  // Reads no more, answers all but the polls that it has read, and ends with this status. The first
+  // call counts.
   void End(grpc::Status status);
 
  private:
@@ -37,6 +38,7 @@ class ExecuteStream : public std::enable_shared_from_this<ExecuteStream> {
   void Read();
   void OnRead(bool ok);
   void Submit();
+  void SubmitPoll(v1::Request&& request);
   void OnResponse(v1::Response&& response, bool reads);
   void Wake();
   void Flush();
@@ -50,7 +52,8 @@ class ExecuteStream : public std::enable_shared_from_this<ExecuteStream> {
   v1::RequestBatch arriving_;  // gRPC's while a read is under way.
   v1::RequestBatch batch_;
   int submitted_ = 0;  // Of `batch_`.
-  size_t in_flight_ = 0;
+  size_t polls_ = 0;
+  size_t in_flight_ = 0;  // Without polls.
   size_t bytes_in_flight_ = 0;
   std::deque<Unsent> unsent_;
   size_t unsent_bytes_ = 0;

@@ -4,8 +4,14 @@
 #include <limits>
 #include <type_traits>
 
+#include <fmt/core.h>
+
+#include "keyspace/multi.h"
+#include "keyspace/prefix.h"
 #include "proto/outcome.h"
 #include "server/rpc/channel.h"
+#include "server/rpc/kv_methods.h"
+#include "server/rpc/prefix_streams.h"
 
 namespace gyre::rpc {
 namespace {
@@ -13,53 +19,65 @@ namespace {
 // How many calls of one method gRPC can hand over in one turn of the loop.
 constexpr int kExpectedCalls = 16;
 
+// Each may hold some tens of MiB for a client that does not read.
+constexpr size_t kMaxScans = 16;
+constexpr size_t kMaxWatches = 256;
+constexpr Duration kTickInterval = 100ms;
+
 constexpr std::string_view kStopping = "this node is stopping; use another";
 
 grpc::Status StoppingStatus() { return {grpc::StatusCode::UNAVAILABLE, std::string(kStopping)}; }
 
 // Ends a little before the deadline, so that the caller hears why, and whether it was applied.
-uint32_t TimeoutMs(std::chrono::system_clock::time_point deadline) {
-  if (deadline == std::chrono::system_clock::time_point::max()) return 0;
+std::chrono::milliseconds TimeoutOf(std::chrono::system_clock::time_point deadline) {
+  if (deadline == std::chrono::system_clock::time_point::max()) return 0ms;
   const Duration left = deadline - std::chrono::system_clock::now();
   const Duration margin = std::clamp<Duration>(left / 10, 30ms, 200ms);
-  return std::clamp<int64_t>(std::max(left - margin, left / 2) / 1ms, 1,
-                             std::numeric_limits<uint32_t>::max());
-}
-
-v1::GetRequest& PlaceIn(v1::Operation& operation, const v1::GetRequest& /*kind*/) {
-  return *operation.mutable_get();
-}
-v1::PutRequest& PlaceIn(v1::Operation& operation, const v1::PutRequest& /*kind*/) {
-  return *operation.mutable_put();
-}
-v1::DeleteRequest& PlaceIn(v1::Operation& operation, const v1::DeleteRequest& /*kind*/) {
-  return *operation.mutable_remove();
-}
-v1::IncrementRequest& PlaceIn(v1::Operation& operation, const v1::IncrementRequest& /*kind*/) {
-  return *operation.mutable_increment();
-}
-
-void Fill(v1::GetResponse& response, v1::Result& result) {
-  response.set_value(std::move(*result.mutable_value()));
-  response.set_revision(result.revision());
-}
-void Fill(v1::PutResponse& response, v1::Result& result) {
-  response.set_revision(result.revision());
-}
-void Fill(v1::DeleteResponse& response, v1::Result& result) {
-  response.set_existed(result.code() == v1::Result::OK);
-}
-void Fill(v1::IncrementResponse& response, v1::Result& result) {
-  response.set_value(result.number());
-  response.set_revision(result.revision());
+  return 1ms * std::clamp<int64_t>(std::max(left - margin, left / 2) / 1ms, 1,
+                                   std::numeric_limits<uint32_t>::max());
 }
 
 template <typename Response>
-absl::StatusOr<Response> AnswerOf(v1::Operation::KindCase kind, v1::Response& response) {
-  if (absl::Status status = StatusOf(kind, response); !status.ok()) return status;
-  Response answer;
-  Fill(answer, *response.mutable_results(0));
-  return answer;
+using Reply = absl::AnyInvocable<void(absl::StatusOr<Response>)>;
+
+template <typename Request, typename Response>
+void Run(keyspace::Gateway& gateway, Request& given, std::chrono::milliseconds timeout,
+         Reply<Response> reply) {
+  v1::Request request;
+  request.set_timeout_ms(timeout.count());
+  Place(given, *request.add_operations());
+  const v1::Operation::KindCase kind = request.operations(0).kind_case();
+  gateway.Submit(std::move(request),
+                 [kind, reply = std::move(reply)](v1::Response&& response) mutable {
+                   if (const absl::Status status = StatusOf(kind, response); !status.ok())
+                     return reply(status);
+                   Response answer;
+                   Fill(answer, *response.mutable_results(0));
+                   reply(std::move(answer));
+                 });
+}
+
+void Run(keyspace::Gateway& gateway, v1::MultiRequest& request, std::chrono::milliseconds timeout,
+         Reply<v1::MultiResponse> reply) {
+  keyspace::RunMulti(gateway, std::move(*request.mutable_operations()), timeout,
+                     [reply = std::move(reply)](absl::StatusOr<keyspace::Results> results) mutable {
+                       if (!results.ok()) return reply(results.status());
+                       v1::MultiResponse answer;
+                       answer.mutable_results()->Swap(&*results);
+                       reply(std::move(answer));
+                     });
+}
+
+void Run(keyspace::Gateway& gateway, v1::DeletePrefixRequest& request,
+         std::chrono::milliseconds timeout, Reply<v1::DeletePrefixResponse> reply) {
+  keyspace::DeletePrefix(
+      gateway, request, timeout,
+      [reply = std::move(reply)](const absl::StatusOr<uint64_t>& deleted) mutable {
+        if (!deleted.ok()) return reply(deleted.status());
+        v1::DeletePrefixResponse answer;
+        answer.set_deleted(*deleted);
+        reply(std::move(answer));
+      });
 }
 
 }  // namespace
@@ -71,7 +89,11 @@ struct KvService::Unary {
   grpc::ServerAsyncResponseWriter<Response> writer{&context};
 };
 
-KvService::KvService(runtime::Loop& loop, CompletionQueue& queue) : loop_(loop), queue_(queue) {}
+KvService::KvService(runtime::Loop& loop, CompletionQueue& queue)
+    : loop_(loop),
+      queue_(queue),
+      scans_{"scans", kMaxScans, {}},
+      watches_{"watches", kMaxWatches, {}} {}
 
 void KvService::Start() {
   using Service = v1::KV::AsyncService;
@@ -80,15 +102,50 @@ void KvService::Start() {
     Expect<v1::PutRequest, v1::PutResponse>(&Service::RequestPut);
     Expect<v1::DeleteRequest, v1::DeleteResponse>(&Service::RequestDelete);
     Expect<v1::IncrementRequest, v1::IncrementResponse>(&Service::RequestIncrement);
+    Expect<v1::InspectRequest, v1::Result>(&Service::RequestInspect);
+    Expect<v1::ExpireRequest, v1::Result>(&Service::RequestExpire);
+    Expect<v1::GetFieldsRequest, v1::Result>(&Service::RequestGetFields);
+    Expect<v1::PutFieldsRequest, v1::Result>(&Service::RequestPutFields);
+    Expect<v1::DeleteFieldsRequest, v1::Result>(&Service::RequestDeleteFields);
+    Expect<v1::BatchRequest, v1::Result>(&Service::RequestBatch);
+    Expect<v1::MultiRequest, v1::MultiResponse>(&Service::RequestMulti);
   }
   Expect<v1::GetRoutesRequest, v1::Routes>(&Service::RequestGetRoutes);
+  Expect<v1::DeletePrefixRequest, v1::DeletePrefixResponse>(&Service::RequestDeletePrefix);
   ExpectStream();
+  ExpectReplyStream<ScanStream>(&Service::RequestScan, scans_);
+  ExpectReplyStream<WatchStream>(&Service::RequestWatch, watches_);
+  loop_.poller().OnTick([this] { Tick(); });
 }
 
 void KvService::Close() {
   closed_ = true;
   for (const std::shared_ptr<ExecuteStream>& stream : streams_) {
     stream->End(StoppingStatus());
+  }
+  for (const ReplyStreams* streams : {&scans_, &watches_}) {
+    for (const std::shared_ptr<ReplyStream>& stream : streams->open) stream->End(StoppingStatus());
+  }
+}
+
+void KvService::Abandon() {
+  streams_.clear();
+  scans_.open.clear();
+  watches_.open.clear();
+}
+
+const Ring* KvService::ring() { return loop_.node().replicator().ring().get(); }
+
+void KvService::Submit(v1::Request&& request, keyspace::Done&& done) {
+  loop_.Submit(std::move(request), std::move(done));
+}
+
+void KvService::Tick() {
+  const Instant now = loop_.poller().now();
+  if (now < next_tick_) return;
+  next_tick_ = now + kTickInterval;
+  for (const ReplyStreams* streams : {&scans_, &watches_}) {
+    for (const std::shared_ptr<ReplyStream>& stream : streams->open) stream->Tick(now);
   }
 }
 
@@ -111,14 +168,10 @@ void KvService::Serve(const std::shared_ptr<Unary<Request, Response>>& call) {
   } else if (closed_) {
     Finish(call, absl::StatusOr<Response>(NotApplied(kStopping)));
   } else {
-    v1::Request request;
-    request.set_timeout_ms(TimeoutMs(call->context.deadline()));
-    v1::Operation& operation = *request.add_operations();
-    PlaceIn(operation, call->request).Swap(&call->request);
-    const v1::Operation::KindCase kind = operation.kind_case();
-    loop_.Submit(std::move(request), [this, call, kind](v1::Response&& response) {
-      Finish(call, AnswerOf<Response>(kind, response));
-    });
+    Reply<Response> reply = [this, call](const absl::StatusOr<Response>& answer) {
+      Finish(call, answer);
+    };
+    Run(*this, call->request, TimeoutOf(call->context.deadline()), std::move(reply));
   }
 }
 
@@ -140,6 +193,26 @@ void KvService::ExpectStream() {
                             stream->Start([this, key = stream.get()] { streams_.erase(key); });
                             if (closed_) stream->End(StoppingStatus());
                           }));
+}
+
+template <typename Stream, typename Method>
+void KvService::ExpectReplyStream(Method method, ReplyStreams& streams) {
+  auto stream = std::make_shared<Stream>(static_cast<keyspace::Gateway&>(*this));
+  const auto arrived = [this, method, &streams, stream](bool ok) {
+    if (!ok) return;
+    ExpectReplyStream<Stream>(method, streams);
+    if (closed_) stream->End(StoppingStatus());
+    if (streams.open.size() >= streams.limit) {
+      stream->End(ToGrpc(NotApplied(
+          fmt::format("this node serves its limit of {} {}. End some, or ask another node.",
+                      streams.limit, streams.noun))));
+    }
+    streams.open.insert(stream);
+    stream->Start(
+        [&streams, key = static_cast<ReplyStream*>(stream.get())] { streams.open.erase(key); });
+  };
+  (service_.*method)(stream->context(), stream->request(), stream->wire(), queue_.get(),
+                     queue_.get(), Then(arrived));
 }
 
 }  // namespace gyre::rpc
