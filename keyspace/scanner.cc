@@ -189,9 +189,12 @@ void Scanner::OnFetched(ItemPtr& item, v1::Response& response) {
   const absl::Status status = StatusOf(v1::Operation::kList, response);
   fetch_status_.Update(status);
   if (status.ok()) {
-    Items& found = *response.mutable_results(0)->mutable_page()->mutable_items();
-    const bool present = !found.empty() && found[0].key() == item->key();
-    item = present ? std::make_unique<v1::Item>(std::move(found[0])) : nullptr;
+    v1::Page& page = *response.mutable_results(0)->mutable_page();
+    if (!page.items().empty() && page.items(0).key() == item->key()) {
+      item->Swap(page.mutable_items(0));
+    } else if (!page.has_resume_at() || page.resume_at() > item->key()) {
+      item = nullptr;
+    }
   }
   Advance();
 }

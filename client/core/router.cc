@@ -28,7 +28,7 @@ constexpr Duration kRefreshInterval = 2s;
 // A link is timed this often at once, and then with each refresh.
 constexpr int kFirstRoundTrips = 3;
 // Less than a trip between zones, and more than a busy node adds.
-constexpr Duration kAsNear = 300us;
+constexpr Duration kAsNear = 500us;
 
 }  // namespace
 
