@@ -69,6 +69,81 @@ TEST(Cli, ExitStatusTellsNoFromWrongUsageFromUnreachable) {
   EXPECT_TRUE(Exited(cluster.Cli({"get", "cart"}), 1));
 }
 
+TEST(Cli, DeadlinesConditionsAndHashes) {
+  TestCluster cluster(1, kFewRanges);
+  ASSERT_TRUE(cluster.AwaitSettled(1));
+  ASSERT_TRUE(Exited(cluster.Cli({"put", "lock", "", "--ttl", "2000h"}), 0));
+  EXPECT_TRUE(json::parse(cluster.Cli({"get", "lock", "--json"}).out).contains("expires_at"));
+  EXPECT_TRUE(Exited(cluster.Cli({"ttl", "lock"}), 0, "Expires in "));
+  EXPECT_TRUE(Exited(cluster.Cli({"persist", "lock"}), 0));
+  EXPECT_EQ(cluster.Cli({"ttl", "lock", "--json"}).out, "{\"ttl_ms\":null}\n");
+  EXPECT_TRUE(Exited(cluster.Cli({"put", "lock", "a", "--ttl", "30"}), 2, "30s"));
+  EXPECT_TRUE(Exited(cluster.Cli({"put", "lock", "a", "--if-value", ""}), 0));
+  EXPECT_TRUE(Exited(cluster.Cli({"delete", "lock", "--if-value", "b"}), 1));
+  EXPECT_TRUE(Exited(cluster.Cli({"expire", "lock", "1ms"}), 0));
+  EXPECT_TRUE(Eventually([&] { return cluster.Cli({"get", "lock"}).status == 1; }));
+  EXPECT_TRUE(Exited(cluster.Cli({"expire", "lock", "1h"}), 1, "not found"));
+
+  ASSERT_TRUE(Exited(cluster.Cli({"put", "user", "A\tda", "--field", "name"}), 0));
+  EXPECT_EQ(cluster.Cli({"incr", "user", "36", "--field", "age"}).out, "36\n");
+  EXPECT_EQ(cluster.Cli({"get", "user"}).out, "name\tA\\x09da\nage\t36\n");
+  EXPECT_EQ(cluster.Cli({"get", "user", "--field", "name"}).out, "A\tda");
+  EXPECT_THAT(cluster.Cli({"get", "user", "--json"}).out,
+              HasSubstr(R"("fields":{"name":"A\tda","age":"36"})"));
+  EXPECT_TRUE(Exited(cluster.Cli({"delete", "user", "--field", "age"}), 0, "Deleted 1 field."));
+  EXPECT_TRUE(Exited(cluster.Cli({"get", "user", "--field", "age"}), 1, "not found"));
+}
+
+TEST(Cli, ScanWatchAndDeleteByPrefix) {
+  TestCluster cluster(1, kFewRanges);
+  Client client = cluster.Connect();
+  ASSERT_TRUE(IsOk(client.MultiPut({{"u:2", "b"}, {"u:1", "a"}, {"u:\x1b[2J\n", ""}, {"v", ""}})));
+  EXPECT_EQ(cluster.Cli({"scan"}).out, "u:\x1b[2J\\x0a\nu:1\nu:2\nv\n");
+  EXPECT_THAT(OnTerminal(cluster.CliCommand({"scan", "u:"})).out,
+              testing::StartsWith("u:\\x1b[2J"));
+  EXPECT_EQ(cluster.Cli({"scan", "--after", "u:1", "--limit", "1", "--values"}).out, "u:2\tb\n");
+  EXPECT_EQ(cluster.Cli({"scan", "v", "--json"}).out, "{\"key\":\"v\"}\n");
+
+  const TempDir files;
+  const Words watch = cluster.CliCommand({"watch", "u:", "--bookmark", files / "mark"});
+  {
+    const Process first(watch);
+    ASSERT_TRUE(Eventually([&] { return Contains(first.err(), "Watching"); }));
+    ASSERT_TRUE(IsOk(client.Put("u:3", "c")));
+    ASSERT_TRUE(Eventually([&] { return first.out() == "put\tu:3\tc\n"; }));
+  }
+
+  EXPECT_TRUE(Exited(cluster.Cli({"delete", "--prefix", "u:"}), 3, "--yes"));
+  EXPECT_TRUE(Exited(cluster.Cli({"delete", "--prefix", "u:", "--dry-run"}), 0, "delete 4 keys"));
+  EXPECT_TRUE(Exited(OnTerminal(cluster.CliCommand({"delete", "--prefix", "u:"}), "n\n"), 3));
+  EXPECT_TRUE(Exited(cluster.Cli({"delete", "--prefix", "", "--yes"}), 2, "--everything"));
+  EXPECT_TRUE(Exited(cluster.Cli({"delete", "v", "--dry-run"}), 2, "--prefix"));
+  EXPECT_TRUE(Exited(cluster.Cli({"delete"}), 2, "KEY"));
+  EXPECT_EQ(cluster.Cli({"delete", "--prefix", "u:", "--yes", "--json"}).out, "{\"deleted\":4}\n");
+  EXPECT_EQ(cluster.Cli({"scan"}).out, "v\n");
+
+  const Process second(watch + Words{"--json"});
+  EXPECT_TRUE(Eventually([&] { return Contains(second.out(), R"({"key":"u:1","deleted":true)"); }));
+  WriteFile(files / "notes", "not a bookmark");
+  EXPECT_TRUE(Exited(cluster.Cli({"watch", "u:", "--bookmark", files / "notes"}), 2, "malformed"));
+  EXPECT_EQ(ReadFile(files / "notes"), "not a bookmark");
+}
+
+TEST(Cli, BenchMeasuresConditionalPutsScansAndWatches) {
+  TestCluster cluster(1, kFewRanges);
+  Client client = cluster.Connect();
+  const auto bench = [&](const Words& more) {
+    const Output output =
+        cluster.Cli(Words{"bench", "--keys", "1", "--duration", "100ms", "--json"} + more);
+    EXPECT_TRUE(Exited(output, 0));
+    return json::parse(output.out);
+  };
+  EXPECT_GT(bench({"--workload", "put-if", "--ttl", "1h"}).at("put").at("count"), 0);
+  EXPECT_TRUE(client.Scan("gyre-bench:").Next().value().at(0).expires_at);
+  EXPECT_EQ(bench({"--workload", "scan"}).at("keys"), 1);
+  EXPECT_GT(bench({"--workload", "watch"}).at("from_start").at("p99_ms"), 0);
+}
+
 TEST(Cli, JsonOfStatusRingAndLocateDescribesOneCluster) {
   TestCluster cluster(3, kFewRanges);
   ASSERT_TRUE(cluster.AwaitSettled(3));

@@ -182,6 +182,56 @@ TEST(Routing, NeverWritesToAnotherClusterAtTheSameAddress) {
   EXPECT_EQ(world.ValueOf("hits"), 0);
 }
 
+TEST(Routing, APartyTravelsInOneMessageHoweverLarge) {
+  for (const Dispatcher::Party party : {Dispatcher::Party{}, Dispatcher::Party{1}}) {
+    World world(1, {"n1"});
+    World::CallPtr last = world.Get("keeps the link busy");
+    v1::Operation put;
+    put.mutable_put()->set_value(std::string(256 * kKiB, 'v'));
+    for (int i = 0; i < 10; ++i) last = world.Submit(put, 5s, party);
+    world.Await(last);
+    EXPECT_EQ(world.batches, party == Dispatcher::Party{} ? 11 : 2);
+  }
+}
+
+TEST(Routing, StaleReadsTakeTurnsAmongTheNearestReplicasAndTeachNothingOfLeaders) {
+  World world(3, {"n1"});
+  world.distances[1] = 20ms;
+  const std::string key = world.KeyLedBy(1);
+  v1::Operation stale;
+  stale.mutable_get()->set_key(key);
+  stale.mutable_get()->set_stale(true);
+  const auto served_by = [&] {
+    std::map<int, int> counts;
+    for (int i = 0; i < 100; ++i) {
+      EXPECT_TRUE(world.Await(world.Submit(stale))->status().ok());
+      ++counts[world.arrivals.back().node];
+    }
+    return counts;
+  };
+  served_by();
+  EXPECT_THAT(served_by(), testing::ElementsAre(Pair(2, 50), Pair(3, 50)));
+  EXPECT_EQ(NodeServing(world, key), 1);
+
+  world.SetHealth(2, Health::kDead);
+  EXPECT_THAT(served_by(), testing::ElementsAre(Pair(3, 100)));
+}
+
+TEST(Routing, PollsGetTheirWaitAndNeitherTakeRoomNorHoldOtherCallsBack) {
+  World world(1, {"n1"});
+  v1::Operation poll;
+  poll.mutable_poll()->set_wait_ms(5000);
+  std::vector<World::CallPtr> polls(100);
+  for (World::CallPtr& call : polls) call = world.Submit(poll, 10s);
+  world.Run(10ms);
+  EXPECT_EQ(world.arrivals.back().request.timeout_ms(), 6500);
+  EXPECT_EQ(world.dispatcher().calls_in_flight(), 0);
+  for (int i = 0; i < 10; ++i) EXPECT_LE(world.Await(world.Get("any"))->took(), 1ms);
+
+  for (const World::CallPtr& call : polls) EXPECT_TRUE(world.Await(call)->status().ok());
+  EXPECT_EQ(world.dials, 1) << "a node that only holds polls is not silent";
+}
+
 TEST(Retrying, AWriteWhoseAnswerWasLostAppliesOnce) {
   World world(3, {"n1"});
   Script(world, {Fate::kAnswerLost, Fate::kServed});

@@ -36,7 +36,7 @@ World::CallPtr World::Get(const std::string& key, Duration timeout) {
   return Submit(std::move(operation), timeout);
 }
 
-World::CallPtr World::Submit(v1::Operation operation, Duration timeout) {
+World::CallPtr World::Submit(v1::Operation operation, Duration timeout, Dispatcher::Party party) {
   while (dispatcher_.router().ring() == nullptr) Step();
   auto call = std::make_shared<Call>(Call{.start = now_, .deadline = now_ + timeout});
   const auto done = [this, call, kind = operation.kind_case()](v1::Response&& response) {
@@ -47,7 +47,7 @@ World::CallPtr World::Submit(v1::Operation operation, Duration timeout) {
   };
   v1::Request request;
   *request.add_operations() = std::move(operation);
-  dispatcher_.Submit(std::move(request), call->deadline, done, now_);
+  dispatcher_.Submit(std::move(request), call->deadline, done, now_, party);
   Flush();
   return call;
 }
@@ -96,6 +96,7 @@ void World::After(Duration delay, std::function<void()> event) {
 }
 
 void World::OnLink(LinkId link, Duration delay, std::function<void()> event) {
+  if (links_.contains(link)) delay += distances[links_.at(link).node];
   After(delay + 100us + random_() % 400 * 1us, [this, link, event = std::move(event)] {
     if (!links_.contains(link)) return;
     const int node = links_.at(link).node;
@@ -141,7 +142,8 @@ void World::Serve(LinkId link, const v1::Request& request) {
   switch (cut_off ? Fate::kRefused : fate()) {
     case Fate::kServed:
       response = Apply(request);
-      if (const int leader = LeaderOf(std::string(KeyOf(request.operations(0)))); leader != node) {
+      if (const int leader = LeaderOf(std::string(KeyOf(request.operations(0))));
+          leader != node && !IsStale(request)) {
         response.set_leader(leader);
       }
       break;
@@ -157,7 +159,7 @@ void World::Serve(LinkId link, const v1::Request& request) {
       break;
   }
   response.set_tag(request.tag());
-  OnLink(link, cut_off ? request.timeout_ms() * 1ms : 0ms,
+  OnLink(link, (cut_off ? request.timeout_ms() : request.operations(0).poll().wait_ms()) * 1ms,
          [this, link, batch]() mutable { dispatcher_.OnResponses(link, batch, now_); });
 }
 

@@ -52,6 +52,7 @@ class World final : private Network {
 
   CallPtr Increment(const std::string& key, Duration timeout = 5s);
   CallPtr Get(const std::string& key, Duration timeout = 5s);
+  CallPtr Submit(v1::Operation operation, Duration timeout = 5s, Dispatcher::Party party = {});
   // Runs until the call has ended.
   CallPtr Await(CallPtr call);
   void Run(Duration span);
@@ -70,6 +71,7 @@ class World final : private Network {
   const Dispatcher& dispatcher() const { return dispatcher_; }
 
   std::function<Fate()> fate = [] { return Fate::kServed; };
+  std::map<int, Duration> distances;  // By node: what each trip takes beyond the usual.
   std::vector<Arrival> arrivals;
   int batches = 0;
   int dials = 0;
@@ -91,7 +93,6 @@ class World final : private Network {
   void AskRoutes(LinkId link) override;
   void Close(LinkId link) override { links_.erase(link); }
 
-  CallPtr Submit(v1::Operation operation, Duration timeout);
   void Step();
   void Flush();
   void After(Duration delay, std::function<void()> event);
