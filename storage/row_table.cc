@@ -15,6 +15,8 @@ constexpr size_t kBlockBytes = 64 * kKiB;
 constexpr size_t kRowOverhead = 96;
 // An index that one large batch has grown is not kept for the next.
 constexpr size_t kLargestKeptIndex = 8192;
+// Larger values are cached only once they are read. More lets writes push more out of the cache.
+constexpr size_t kLargestCachedWrite = 16 * kKiB;
 
 // One kind of a generation's rows, without their prefix: the engine's, under unsynced changes.
 class LayeredCursor final : public Cursor {
@@ -122,12 +124,17 @@ std::unique_ptr<Cursor> RowTable::Scan(Generation generation, std::string_view f
   return std::make_unique<LayeredCursor>(engine_.Scan(std::move(span)), std::move(changes));
 }
 
-void RowTable::Write(Generation generation, std::string_view key, std::string_view value) {
+void RowTable::Write(Generation generation, std::string_view key, std::string_view value,
+                     bool likely_read) {
   const std::string_view row_key = open_.Keep(RowKey(generation, key));
   const std::string_view kept_value = open_.Keep(value);
   open_.bytes += kRowOverhead;
   open_.writes.insert_or_assign(row_key, kept_value);
-  cache_.Update(row_key, kept_value);
+  if (likely_read && !value.empty() && value.size() <= kLargestCachedWrite) {
+    cache_.Insert(row_key, kept_value);
+  } else {
+    cache_.Update(row_key, kept_value);
+  }
 }
 
 void RowTable::Append(Generation generation,

@@ -24,8 +24,9 @@ class RowTable {
   std::string_view Read(Generation generation, std::string_view key);
   std::unique_ptr<Cursor> Scan(Generation generation, std::string_view from) const;
 
-  // An empty value deletes the key.
-  void Write(Generation generation, std::string_view key, std::string_view value);
+  // An empty value deletes the key. One that is `likely_read` goes into the cache.
+  void Write(Generation generation, std::string_view key, std::string_view value,
+             bool likely_read = false);
   // Adds rows above all that the generation holds. Read and Scan see them only once synced.
   void Append(Generation generation, const google::protobuf::RepeatedPtrField<v1::Row>& rows);
   // The generation must not be used again.

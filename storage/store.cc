@@ -111,10 +111,10 @@ void Store::Commit(RangeId range, Seq seq) {
   committed = std::max(committed, seq);
 }
 
-void Store::Apply(RangeId range, const v1::Entry& entry) {
+void Store::Apply(RangeId range, const v1::Entry& entry, bool likely_read) {
   Journal::Range& held = journal_->range(range);
   GYRE_CHECK(entry.seq() == held.state.position.seq + 1);
-  WriteRows(range, entry.rows());
+  WriteRows(range, entry.rows(), likely_read);
   journal_->Apply(held, entry);
   if (!entry.clear()) return;
   rows_->Erase(held.generation);
@@ -247,11 +247,11 @@ bool Store::has_changes() const {
   return journal_->has_changes() || rows_->has_changes() || !unsealed_records_.empty();
 }
 
-void Store::WriteRows(RangeId range, const Rows& rows) {
+void Store::WriteRows(RangeId range, const Rows& rows, bool likely_read) {
   Journal::Range& held = journal_->range(range);
   for (const v1::Row& row : rows) {
     if (held.generation == kNoGeneration) journal_->SetGeneration(held, journal_->NewGeneration());
-    rows_->Write(held.generation, row.key(), row.stored());
+    rows_->Write(held.generation, row.key(), row.stored(), likely_read);
     NoteDeadline(range, row);
   }
 }

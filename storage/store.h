@@ -41,7 +41,7 @@ struct StoreOptions {
   size_t journal_bytes = 128 * kMiB;
   // The journal written between checkpoints. More writes less, and makes a start slower.
   size_t checkpoint_bytes = 8 * kMiB;
-  // Recently read values, kept in memory.
+  // Recent values, kept in memory.
   size_t cache_bytes = 64 * kMiB;
 };
 
@@ -94,7 +94,8 @@ class Store {
   void Commit(RangeId range, Seq seq);
   // Applies and journals the entry that follows the range's position. A clear raises the floor to
   // it.
-  void Apply(RangeId range, const v1::Entry& entry);
+  // Rows that are `likely_read`, as a leader's are, go into the cache.
+  void Apply(RangeId range, const v1::Entry& entry, bool likely_read = false);
   // Forgets the range's rows, state and staged copy in one step, and frees their space.
   void Erase(RangeId range);
 
@@ -160,7 +161,7 @@ class Store {
 
   BatchNumber open_batch() const { return synced_ + (in_flight_ ? 2 : 1); }
   bool has_changes() const;
-  void WriteRows(RangeId range, const Rows& rows);
+  void WriteRows(RangeId range, const Rows& rows, bool likely_read = false);
   void NoteDeadline(RangeId range, const v1::Row& row);
   Generation StagedGeneration(RangeId range) const;
 

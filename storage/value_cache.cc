@@ -1,67 +1,106 @@
 #include "storage/value_cache.h"
 
-#include <utility>
+#include <algorithm>
+#include <cstring>
 
 #include <absl/hash/hash.h>
+
+#include "base/check.h"
 
 namespace gyre::storage {
 namespace {
 
-// The list's node, the index's slot and the allocator's headers.
-constexpr size_t kItemOverhead = 128;
+// The index has a slot for each 128 bytes or so. Smaller items are pushed out of it early.
+constexpr size_t kBytesPerBucket = 1024;
 // No one value may push out more than this share of the others.
 constexpr size_t kLargestShare = 8;
-
-size_t HashOf(std::string_view key) { return absl::Hash<std::string_view>{}(key); }
+constexpr uint64_t kLastPosition = uint64_t{1} << 47;
 
 }  // namespace
 
+ValueCache::ValueCache(size_t capacity)
+    : bucket_count_(capacity / kBytesPerBucket + 1),
+      log_bytes_(capacity - capacity / kBytesPerBucket * sizeof(Bucket) + 1),
+      buckets_(static_cast<Bucket*>(std::calloc(bucket_count_, sizeof(Bucket))), &std::free),
+      log_(std::make_unique_for_overwrite<char[]>(log_bytes_)),
+      end_(2 * log_bytes_) {  // So that position 0, an empty slot, is long gone.
+  GYRE_CHECK(buckets_ != nullptr);
+}
+
 std::optional<std::string_view> ValueCache::Find(std::string_view key) {
-  Item* item = FindItem(key);
-  if (item == nullptr) return std::nullopt;
-  item->read_again = true;
-  return item->value();
+  Slot* slot = Look(key);
+  if (slot == nullptr) return std::nullopt;
+  if (end_ - slot->position > log_bytes_ / 4 * 3) {
+    const char* item = ItemAt(*slot);
+    const size_t bytes = sizeof(Header) + key.size() + ValueAt(*slot).size();
+    std::memmove(Append(*slot, bytes), item, bytes);
+  }
+  const std::span<char> value = ValueAt(*slot);
+  return std::string_view(value.data(), value.size());
 }
 
 void ValueCache::Insert(std::string_view key, std::string_view value) {
-  const size_t hash = HashOf(key);
-  Remove(hash);
-  const size_t charge = key.size() + value.size() + kItemOverhead;
-  if (charge > capacity_ / kLargestShare) return;
-
-  while (bytes_ + charge > capacity_) {
-    if (std::exchange(items_.front().read_again, false)) {
-      items_.splice(items_.end(), items_, items_.begin());
-    } else {
-      Remove(HashOf(items_.front().key()));
-    }
+  // A key that is written over and over must not sweep the others out.
+  if (const Slot* held = Look(key); held != nullptr && ValueAt(*held).size() == value.size()) {
+    value.copy(ValueAt(*held).data(), value.size());
+    return;
   }
+  Slot& slot = Claim(key);
+  const size_t bytes = sizeof(Header) + key.size() + value.size();
+  if (bytes > log_bytes_ / kLargestShare) return;
 
-  const auto item = items_.insert(items_.end(), Item{.key_size = key.size()});
-  item->bytes.reserve(key.size() + value.size());
-  item->bytes.append(key).append(value);
-  index_.emplace(hash, item);
-  bytes_ += charge;
+  const Header header{static_cast<uint32_t>(key.size()), static_cast<uint32_t>(value.size())};
+  char* item = Append(slot, bytes);
+  std::memcpy(item, &header, sizeof(Header));
+  std::ranges::copy(value, std::ranges::copy(key, item + sizeof(Header)).out);
 }
 
 void ValueCache::Update(std::string_view key, std::string_view value) {
-  Item* item = FindItem(key);
-  if (item == nullptr) return;
-  if (item->value().size() != value.size()) return Insert(key, value);
-  value.copy(item->bytes.data() + key.size(), value.size());
+  if (Look(key) != nullptr) Insert(key, value);
 }
 
-ValueCache::Item* ValueCache::FindItem(std::string_view key) {
-  const auto found = index_.find(HashOf(key));
-  return found != index_.end() && found->second->key() == key ? &*found->second : nullptr;
+std::pair<ValueCache::Bucket&, uint16_t> ValueCache::Locate(std::string_view key) {
+  const size_t hash = absl::Hash<std::string_view>{}(key);
+  return {buckets_[(hash >> 16) % bucket_count_], static_cast<uint16_t>(hash)};
 }
 
-void ValueCache::Remove(size_t hash) {
-  const auto found = index_.find(hash);
-  if (found == index_.end()) return;
-  bytes_ -= found->second->bytes.size() + kItemOverhead;
-  items_.erase(found->second);
-  index_.erase(found);
+ValueCache::Slot* ValueCache::Look(std::string_view key) {
+  const auto [bucket, tag] = Locate(key);
+  for (Slot& slot : bucket) {
+    if (slot.tag != tag || end_ - slot.position > log_bytes_) continue;
+    const char* stored_key = ItemAt(slot) + sizeof(Header);
+    return std::string_view(stored_key, ValueAt(slot).data() - stored_key) == key ? &slot : nullptr;
+  }
+  return nullptr;
+}
+
+ValueCache::Slot& ValueCache::Claim(std::string_view key) {
+  const auto [bucket, tag] = Locate(key);
+  Slot* claimed = &bucket.front();
+  for (Slot& slot : bucket) {
+    if (slot.tag == tag) return slot = {.tag = tag, .position = 0};
+    if (slot.position < claimed->position) claimed = &slot;
+  }
+  return *claimed = {.tag = tag, .position = 0};
+}
+
+std::span<char> ValueCache::ValueAt(const Slot& slot) const {
+  Header header{};
+  std::memcpy(&header, ItemAt(slot), sizeof(Header));
+  return {ItemAt(slot) + sizeof(Header) + header.key_bytes, header.value_bytes};
+}
+
+char* ValueCache::Append(Slot& slot, size_t bytes) {
+  if (end_ > kLastPosition) {
+    const Slot kept = slot;
+    std::fill_n(buckets_.get(), bucket_count_, Bucket{});
+    slot = kept;
+    end_ = 2 * log_bytes_;
+  }
+  // An item does not wrap around.
+  if (const size_t left = log_bytes_ - end_ % log_bytes_; left < bytes) end_ += left;
+  slot.position = std::exchange(end_, end_ + bytes);
+  return ItemAt(slot);
 }
 
 }  // namespace gyre::storage

@@ -1,46 +1,59 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
-#include <list>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
 #include <optional>
-#include <string>
+#include <span>
 #include <string_view>
-
-#include <absl/container/flat_hash_map.h>
+#include <utility>
 
 namespace gyre::storage {
 
-// Recently read values, within a budget of bytes. The oldest goes first, unless it was read again.
+// Recent values, within a budget of bytes that it takes only as it fills.
+//
+// Items are appended to a circular log, and so the oldest goes first, unless a read moves it to the
+// front. A lookup touches one line of the index and then the item, and nothing is ever allocated.
 class ValueCache {
  public:
-  explicit ValueCache(size_t capacity) : capacity_(capacity) {}
+  explicit ValueCache(size_t capacity);
 
-  // Valid until the next change to the cache.
+  // Valid until the next call.
   std::optional<std::string_view> Find(std::string_view key);
   void Insert(std::string_view key, std::string_view value);
-  // Must be told of every write. It keeps only those of keys that it holds.
+  // It must be told of every write, by Insert or by this, which keeps only keys that it holds.
   void Update(std::string_view key, std::string_view value);
 
-  size_t bytes() const { return bytes_; }
-
  private:
-  struct Item {
-    std::string bytes;  // The key, then the value.
-    size_t key_size = 0;
-    bool read_again = false;
+  // Part of a key's hash, which no other slot of the bucket has, and where its item was put.
+  struct Slot {
+    uint64_t tag : 16;
+    uint64_t position : 48;  // Counts all bytes ever appended.
+  };
+  using Bucket = std::array<Slot, 8>;
 
-    std::string_view key() const { return {bytes.data(), key_size}; }
-    std::string_view value() const { return std::string_view(bytes).substr(key_size); }
+  struct Header {
+    uint32_t key_bytes;
+    uint32_t value_bytes;
   };
 
-  Item* FindItem(std::string_view key);
-  void Remove(size_t hash);
+  // The key's slot, or else the one to give up for it, emptied.
+  Slot& Claim(std::string_view key);
+  // Null if the key has no item.
+  Slot* Look(std::string_view key);
+  std::pair<Bucket&, uint16_t> Locate(std::string_view key);
+  char* ItemAt(const Slot& slot) const { return log_.get() + slot.position % log_bytes_; }
+  std::span<char> ValueAt(const Slot& slot) const;
+  char* Append(Slot& slot, size_t bytes);
 
-  const size_t capacity_;
-  size_t bytes_ = 0;
-  std::list<Item> items_;  // Oldest first.
-  // By the key's hash, so that growing touches no item. Keys that collide displace each other.
-  absl::flat_hash_map<size_t, std::list<Item>::iterator> index_;
+  const size_t bucket_count_;
+  const size_t log_bytes_;
+  // From calloc, whose untouched pages cost nothing.
+  const std::unique_ptr<Bucket[], decltype(&std::free)> buckets_;
+  const std::unique_ptr<char[]> log_;
+  uint64_t end_;  // An item is whole while it lies within `log_bytes_` of this.
 };
 
 }  // namespace gyre::storage

@@ -198,7 +198,7 @@ void Leader::Write(const v1::Request& request, Asker asker) {
 // Applies the message's entry and sends it out. Returns its size.
 size_t Leader::Append(v1::RangeMessage& message) {
   const size_t bytes = message.entry().ByteSizeLong();
-  context_.store.Apply(range_, message.entry());
+  context_.store.Apply(range_, message.entry(), /*likely_read=*/true);
   if (feed_ != nullptr) feed_->OnEntry(message.entry());
   Replicate(message, bytes);
   return bytes;

@@ -18,7 +18,7 @@
 
 namespace gyre::sim {
 
-// But for the number of vnodes, the defaults are those that ship.
+// But for the number of vnodes and the cache, the defaults are those that ship.
 struct Settings {
   int nodes = 3;  // All are seeds.
   uint32_t replicas = 3;
@@ -27,7 +27,7 @@ struct Settings {
   bool found = true;  // If not, the nodes are only started.
 
   replication::Options replication;
-  storage::StoreOptions store;
+  storage::StoreOptions store = {.cache_bytes = kMiB};
   Hardware hardware;
   Weather weather;
   uint64_t seed = FirstSeed();
