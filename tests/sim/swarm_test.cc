@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "tests/sim/harness/application.h"
 #include "tests/sim/harness/cluster.h"
 #include "tests/sim/harness/load.h"
 #include "tests/sim/harness/nemesis.h"
@@ -24,13 +25,14 @@ Settings InventSettings(uint64_t seed, Random& random) {
                     .vnodes = random.OneOf<uint32_t>({2, 2, 4, 8}),
                     .zones = random.OneOf({1, 1, 2, 3}),
                     .seed = seed};
-  settings.replication = {.silence = random.OneOf<Duration>({300ms, 500ms, 1s}),
-                          .settling = random.OneOf<Duration>({50ms, 200ms, 1s}),
-                          .probation = random.OneOf<Duration>({200ms, 1s}),
-                          .disk_stall = random.OneOf<Duration>({100ms, 400ms}),
-                          .clients_per_range = random.OneOf<size_t>({1, 2, 4, 256}),
-                          .part_bytes = random.OneOf<size_t>({1, 1100, 3 * kKiB, kMiB}),
-                          .queue_bytes = random.OneOf<size_t>({2 * kKiB, 8 * kKiB, kMiB, kMiB})};
+  settings.replication = {
+      .silence = random.OneOf<Duration>({300ms, 500ms, 1s}),
+      .settling = random.OneOf<Duration>({50ms, 200ms, 1s}),
+      .probation = random.OneOf<Duration>({200ms, 1s}),
+      .disk_stall = random.OneOf<Duration>({100ms, 400ms}),
+      .clients_per_range = random.OneOf<size_t>({1, 2, 4, 256}),
+      .part_bytes = random.OneOf<size_t>({1, 1100, 3 * kKiB, kMiB}),
+      .queue_bytes = random.OneOf<size_t>({2 * kKiB, 8 * kKiB, 24 * kKiB, kMiB, kMiB})};
   settings.store = InventStoreOptions(random);
   settings.hardware = {.fsync = random.OneOf<Duration>({200us, 2ms, 10ms, 25ms}),
                        .turn = random.OneOf<Duration>({0us, 200us, 3ms})};
@@ -85,13 +87,20 @@ Summary RunSeed(uint64_t seed) {
   for (Machine* machine : cluster.machines()) {
     if (random.OneIn(3)) machine->store_options = InventStoreOptions(random);
   }
+  // Smaller queues have no room for a watch's polls.
+  std::optional<Application> application;
+  if (cluster.machine(0).options.replication.queue_bytes > 8 * kKiB && random.OneIn(3)) {
+    application.emplace(cluster);
+  }
   Load load(cluster, InventLoad(random));
   Nemesis nemesis(cluster, load);
   cluster.RunFor(random.OneOf<Duration>({2s, 4s, 7s}));
 
   nemesis.Stop();
   load.Stop();
+  if (application) application->StopWriting();
   if (cluster.Settle()) ExpectProgress(cluster, load);
+  if (application) application->Finish();
   cluster.Settle();
   return {cluster.world().tally(), cluster.world().fingerprint()};
 }
@@ -125,6 +134,7 @@ TEST(Swarm, KeepsEveryPromise) {
                              "changes done: replace",
                              "changes done: reweight",
                              "changes done: set-replicas",
+                             "changes watched",
                              "clean stops",
                              "crashes of all nodes at once",
                              "crashes that kept an unacknowledged batch",
@@ -133,11 +143,15 @@ TEST(Swarm, KeepsEveryPromise) {
                              "followers out of step",
                              "freezes",
                              "handovers announced",
+                             "keys seen to expire",
                              "requests of unknown outcome",
                              "requests relayed",
                              "retries that came after an eviction",
+                             "scans that went on after an error",
                              "stalled disks",
                              "takeovers",
+                             "watches resumed",
+                             "watches that had to list again",
                              "whole copies over an old state",
                              "whole copies to a new replica",
                              "writes retried"}) {
