@@ -80,13 +80,13 @@ class Multi : public std::enable_shared_from_this<Multi> {
   }
 
   void Keep(int index, v1::Result& result) {
-    if (RefuseIfFull(index)) return;
+    if (!IsWrite(operations_[index]) && RefuseIfFull(index)) return;
     result_bytes_ += result.ByteSizeLong();
     results_[index].Swap(&result);
   }
 
   bool RefuseIfFull(int index) {
-    if (result_bytes_ < kMaxRequestBytes || IsWrite(operations_[index])) return false;
+    if (result_bytes_ < kMaxRequestBytes) return false;
     results_[index].set_code(v1::Result::TOO_LARGE);
     return true;
   }

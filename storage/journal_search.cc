@@ -41,7 +41,7 @@ class ChainSearch final : public JournalSearch {
   std::optional<std::vector<std::string>> Take(size_t index) override {
     GYRE_CHECK(next_.empty() && index < walks_.size());
     Walk& walk = walks_[index];
-    if (walk.below_floor) return std::nullopt;
+    if (walk.given_up) return std::nullopt;
     const auto keys = std::exchange(walk.keys, {});
     return std::vector<std::string>(keys.begin(), keys.end());
   }
@@ -50,7 +50,12 @@ class ChainSearch final : public JournalSearch {
   struct Walk {
     Query query;
     absl::btree_set<std::string> keys;
-    bool below_floor = false;
+    bool given_up = false;
+
+    void GiveUp() {
+      given_up = true;
+      keys.clear();
+    }
   };
 
   // Returns the bytes that it read.
@@ -59,27 +64,30 @@ class ChainSearch final : public JournalSearch {
     const bool found = journal_.ReadRow(number, bytes_);
     GYRE_CHECK(!found || row_.ParseFromString(bytes_));
 
+    size_t cost = found ? bytes_.size() : 0;
     while (!next_.empty() && next_.top().first == number) {
       const size_t index = next_.top().second;
       next_.pop();
       if (!found) {
-        walks_[index].below_floor = true;
-        walks_[index].keys.clear();
+        walks_[index].GiveUp();
         continue;
       }
       const auto& ranges = row_.ranges();
       const auto at = std::find(ranges.begin(), ranges.end(), Raw(walks_[index].query.range));
       GYRE_CHECK(at != ranges.end() && step_.ParseFromString(row_.steps(at - ranges.begin())));
       Visit(index, step_);
+      cost += row_.steps(at - ranges.begin()).size();
     }
-    return found ? bytes_.size() : 0;
+    return cost;
   }
 
   void Visit(size_t index, const disk::Step& step) {
     Walk& walk = walks_[index];
     for (int i = 0; i < step.keys_size(); ++i) {
-      if (step.key_seqs(i) > walk.query.after) walk.keys.insert(step.keys(i));
+      if (step.key_seqs(i) <= walk.query.after) continue;
+      if (!walk.query.wanted || walk.query.wanted(step.keys(i))) walk.keys.insert(step.keys(i));
     }
+    if (walk.keys.size() > walk.query.most_keys) return walk.GiveUp();
     // Seqs can go down at an install, so older steps may hold higher ones. They are superseded.
     if (step.start_seq() > walk.query.after) next_.emplace(step.previous_row(), index);
   }

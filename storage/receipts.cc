@@ -1,10 +1,21 @@
 #include "storage/receipts.h"
 
 #include <algorithm>
+#include <span>
 
 #include "base/check.h"
 
 namespace gyre::storage {
+namespace {
+
+size_t BytesOf(std::span<const Receipts::Receipt> receipts) {
+  size_t bytes = 0;
+  for (const Receipts::Receipt& receipt : receipts)
+    bytes += sizeof(receipt) + receipt.results.size();
+  return bytes;
+}
+
+}  // namespace
 
 Receipts::Receipts(const v1::Receipts& encoded) : forgotten_(encoded.forgotten()) {
   for (const v1::Receipt& receipt : encoded.receipts()) Keep(receipt, /*drop_below=*/0);
@@ -48,6 +59,12 @@ uint64_t Receipts::LeastRecentClient() const {
   return std::ranges::min_element(clients_, {}, &Client::latest_seq)->id;
 }
 
+uint64_t Receipts::LargestClient() const {
+  GYRE_CHECK(!clients_.empty());
+  const auto bytes = [](const Client& client) { return BytesOf(client.receipts); };
+  return std::ranges::max_element(clients_, {}, bytes)->id;
+}
+
 const Receipts::Client* Receipts::FindClient(uint64_t id) const {
   const auto found = std::ranges::lower_bound(clients_, id, {}, &Client::id);
   return found != clients_.end() && found->id == id ? &*found : nullptr;
@@ -57,6 +74,7 @@ void Receipts::Evict(uint64_t id) {
   const Client* client = FindClient(id);
   if (client == nullptr) return;
   forgotten_ = std::max(forgotten_, client->latest_seq);
+  bytes_ -= BytesOf(client->receipts);
   clients_.erase(clients_.begin() + (client - clients_.data()));
 }
 
@@ -68,10 +86,16 @@ void Receipts::Keep(const v1::Receipt& receipt, uint64_t drop_below) {
   auto& kept = client->receipts;
 
   const size_t count_before = kept.size();
-  kept.erase(kept.begin(), std::ranges::lower_bound(kept, drop_below, {}, &Receipt::number));
+  const auto awaited = std::ranges::lower_bound(kept, drop_below, {}, &Receipt::number);
+  bytes_ -= BytesOf({kept.begin(), awaited});
+  kept.erase(kept.begin(), awaited);
 
   auto place = std::ranges::lower_bound(kept, receipt.number(), {}, &Receipt::number);
-  if (place == kept.end() || place->number != receipt.number()) place = kept.emplace(place);
+  if (place == kept.end() || place->number != receipt.number()) {
+    place = kept.emplace(place);
+    bytes_ += sizeof(Receipt);
+  }
+  bytes_ += receipt.results().size() - place->results.size();
   place->number = receipt.number();
   place->lowest_awaited = receipt.lowest_awaited();
   place->seq = receipt.seq();

@@ -38,7 +38,10 @@ class Receipts {
   uint64_t LowestAwaited(uint64_t client) const;
 
   size_t client_count() const { return clients_.size(); }
-  uint64_t LeastRecentClient() const;  // Needs at least one.
+  size_t bytes() const { return bytes_; }  // About what they take.
+  // Both need at least one.
+  uint64_t LeastRecentClient() const;
+  uint64_t LargestClient() const;
   Seq forgotten() const { return forgotten_; }
 
  private:
@@ -57,6 +60,7 @@ class Receipts {
 
   absl::InlinedVector<Client, 1> clients_;  // By id.
   Seq forgotten_ = 0;
+  size_t bytes_ = 0;
 };
 
 }  // namespace gyre::storage

@@ -13,9 +13,6 @@
 namespace gyre::storage {
 namespace {
 
-// The journal that may be read in one go. It takes a few milliseconds.
-constexpr size_t kLongestQuickSearch = 8 * kMiB;
-
 // Keeps the callers' names apart from the journal's.
 std::string NodeRecordName(std::string_view name) { return std::string("node/").append(name); }
 
@@ -154,13 +151,11 @@ std::unique_ptr<JournalSearch> Store::SearchJournal(std::span<const JournalSearc
   return StartSearch(*journal_, queries);
 }
 
-bool Store::Untouched(RangeId range, std::string_view key, Seq after) {
-  if (state(range).position.seq <= after) return true;
+std::optional<std::vector<std::string>> Store::SearchBriefly(RangeId range, Seq after,
+                                                             size_t budget) {
   const std::array<JournalSearch::Query, 1> query = {{{range, after}}};
   const std::unique_ptr<JournalSearch> search = SearchJournal(query);
-  if (!search->Advance(kLongestQuickSearch)) return false;
-  const std::optional<std::vector<std::string>> keys = search->Take(0);
-  return keys.has_value() && !std::ranges::binary_search(*keys, key);
+  return search->Advance(budget) ? search->Take(0) : std::nullopt;
 }
 
 UnixMs Store::first_deadline(RangeId range) { return journal_->range(range).first_deadline; }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -52,6 +54,9 @@ class JournalSearch {
   struct Query {
     RangeId range;
     Seq after;
+    // If set, the other keys are left out.
+    std::function<bool(std::string_view)> wanted = nullptr;
+    size_t most_keys = std::numeric_limits<size_t>::max();
   };
 
   virtual ~JournalSearch() = default;
@@ -60,7 +65,8 @@ class JournalSearch {
   virtual bool Advance(size_t budget) = 0;
 
   // The answer to the query at `index`, sorted and without repeats. Nothing if the range's floor is
-  // above the seq: the journal was trimmed, or the range was copied whole, since then.
+  // above the seq: the journal was trimmed, or the range was copied whole, since then. Nothing too
+  // if there are more keys than the query takes.
   virtual std::optional<std::vector<std::string>> Take(size_t index) = 0;
 };
 
@@ -105,9 +111,8 @@ class Store {
   std::unique_ptr<Cursor> Scan(RangeId range, std::string_view from);
   // The search must not outlive the store.
   std::unique_ptr<JournalSearch> SearchJournal(std::span<const JournalSearch::Query> queries);
-  // True if the journal shows that the key has not changed after the seq. False also if it does not
-  // reach back that far, or would take long to tell.
-  bool Untouched(RangeId range, std::string_view key, Seq after);
+  // The same at once, for one range. Nothing also if it takes more than `budget` bytes to tell.
+  std::optional<std::vector<std::string>> SearchBriefly(RangeId range, Seq after, size_t budget);
 
   // No key of the range has an earlier deadline. kNever if none has any.
   UnixMs first_deadline(RangeId range);

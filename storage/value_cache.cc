@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include <absl/hash/hash.h>
 
@@ -28,9 +29,12 @@ ValueCache::ValueCache(size_t capacity)
 }
 
 std::optional<std::string_view> ValueCache::Find(std::string_view key) {
-  Slot* slot = Look(key);
+  const Place place = Locate(key);
+  Slot* slot = Look(place, key);
   if (slot == nullptr) return std::nullopt;
-  if (end_ - slot->position > log_bytes_ / 4 * 3) {
+  // It is about to be lost, from the log or from the index.
+  const auto older = [slot](const Slot& other) { return other.position < slot->position; };
+  if (end_ - slot->position > log_bytes_ / 4 * 3 || std::ranges::none_of(place.bucket, older)) {
     const char* item = ItemAt(*slot);
     const size_t bytes = sizeof(Header) + key.size() + ValueAt(*slot).size();
     std::memmove(Append(*slot, bytes), item, bytes);
@@ -40,12 +44,14 @@ std::optional<std::string_view> ValueCache::Find(std::string_view key) {
 }
 
 void ValueCache::Insert(std::string_view key, std::string_view value) {
+  const Place place = Locate(key);
   // A key that is written over and over must not sweep the others out.
-  if (const Slot* held = Look(key); held != nullptr && ValueAt(*held).size() == value.size()) {
+  if (const Slot* held = Look(place, key);
+      held != nullptr && ValueAt(*held).size() == value.size()) {
     value.copy(ValueAt(*held).data(), value.size());
     return;
   }
-  Slot& slot = Claim(key);
+  Slot& slot = Claim(place);
   const size_t bytes = sizeof(Header) + key.size() + value.size();
   if (bytes > log_bytes_ / kLargestShare) return;
 
@@ -56,16 +62,16 @@ void ValueCache::Insert(std::string_view key, std::string_view value) {
 }
 
 void ValueCache::Update(std::string_view key, std::string_view value) {
-  if (Look(key) != nullptr) Insert(key, value);
+  if (Look(Locate(key), key) != nullptr) Insert(key, value);
 }
 
-std::pair<ValueCache::Bucket&, uint16_t> ValueCache::Locate(std::string_view key) {
+ValueCache::Place ValueCache::Locate(std::string_view key) {
   const size_t hash = absl::Hash<std::string_view>{}(key);
   return {buckets_[(hash >> 16) % bucket_count_], static_cast<uint16_t>(hash)};
 }
 
-ValueCache::Slot* ValueCache::Look(std::string_view key) {
-  const auto [bucket, tag] = Locate(key);
+ValueCache::Slot* ValueCache::Look(Place place, std::string_view key) {
+  const auto [bucket, tag] = place;
   for (Slot& slot : bucket) {
     if (slot.tag != tag || end_ - slot.position > log_bytes_) continue;
     const char* stored_key = ItemAt(slot) + sizeof(Header);
@@ -74,8 +80,8 @@ ValueCache::Slot* ValueCache::Look(std::string_view key) {
   return nullptr;
 }
 
-ValueCache::Slot& ValueCache::Claim(std::string_view key) {
-  const auto [bucket, tag] = Locate(key);
+ValueCache::Slot& ValueCache::Claim(Place place) {
+  const auto [bucket, tag] = place;
   Slot* claimed = &bucket.front();
   for (Slot& slot : bucket) {
     if (slot.tag == tag) return slot = {.tag = tag, .position = 0};

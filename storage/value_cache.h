@@ -8,7 +8,6 @@
 #include <optional>
 #include <span>
 #include <string_view>
-#include <utility>
 
 namespace gyre::storage {
 
@@ -39,11 +38,16 @@ class ValueCache {
     uint32_t value_bytes;
   };
 
-  // The key's slot, or else the one to give up for it, emptied.
-  Slot& Claim(std::string_view key);
+  struct Place {
+    Bucket& bucket;
+    uint16_t tag;
+  };
+
+  Place Locate(std::string_view key);
   // Null if the key has no item.
-  Slot* Look(std::string_view key);
-  std::pair<Bucket&, uint16_t> Locate(std::string_view key);
+  Slot* Look(Place place, std::string_view key);
+  // The slot with that tag, or else the one to give up for it, emptied.
+  static Slot& Claim(Place place);
   char* ItemAt(const Slot& slot) const { return log_.get() + slot.position % log_bytes_; }
   std::span<char> ValueAt(const Slot& slot) const;
   char* Append(Slot& slot, size_t bytes);

@@ -1,5 +1,7 @@
 #include "server/data/draft.h"
 
+#include <algorithm>
+
 #include "base/check.h"
 #include "base/limits.h"
 
@@ -7,6 +9,14 @@ namespace gyre::data {
 namespace {
 
 constexpr storage::UnixMs kPast = -1;
+
+// Roughly half a second, after which peers would begin to take this node for dead.
+constexpr size_t kMostWork = 1 * kGiB;
+constexpr size_t kWorkPerHashByte = 2;
+constexpr size_t kWorkPerJournaledKey = 1 * kKiB;
+// In bytes of the journal. More lets a watched key that is absent be vouched for over a longer
+// time.
+constexpr size_t kLongestSearch = 16 * kMiB;
 
 }  // namespace
 
@@ -17,10 +27,10 @@ Value Decoded(std::string_view stored) {
 }
 
 Value Draft::Read(std::string_view key) {
-  if (const auto row = index_.find(key); row != index_.end()) {
-    return Decoded(entry_.rows(row->second).stored());
-  }
-  const Value value = Decoded(subject_.store.Read(subject_.range, key));
+  const auto row = index_.find(key);
+  const Value value = Decoded(row != index_.end() ? entry_.rows(row->second).stored()
+                                                  : subject_.store.Read(subject_.range, key));
+  work_ += value.data.size() * (value.type == v1::HASH ? kWorkPerHashByte : 1);
   if (!clock().HasExpired(value)) return value;
   expired_.emplace(key);
   return {};
@@ -60,8 +70,14 @@ bool Draft::Holds(const v1::Condition& condition, std::string_view key, const Va
 
 bool Draft::UnchangedSince(Seq seq, std::string_view key, const Value& value) {
   if (value.present()) return value.revision <= seq;
-  return !index_.contains(key) && !expired_.contains(key) &&
-         subject_.store.Untouched(subject_.range, key, seq);
+  if (index_.contains(key) || expired_.contains(key)) return false;
+
+  const auto [changed, is_new] = changed_after_.try_emplace(seq);
+  if (is_new) {
+    changed->second = subject_.store.SearchBriefly(subject_.range, seq, kLongestSearch);
+    if (changed->second) work_ += changed->second->size() * kWorkPerJournaledKey;
+  }
+  return changed->second && !std::ranges::binary_search(*changed->second, key);
 }
 
 storage::UnixMs Draft::DeadlineOf(const v1::Expiry& expiry, storage::UnixMs present) const {
@@ -110,7 +126,7 @@ void Draft::SetRow(const std::string& key, std::string stored) {
 }
 
 // A full request fits, with what its rows add to each value.
-bool Draft::too_large() const { return bytes() > kMaxRequestBytes + 4 * kMiB; }
+bool Draft::too_large() const { return bytes() > kMaxRequestBytes + 4 * kMiB || work_ > kMostWork; }
 
 Draft::Savepoint Draft::Save() {
   saved_rows_ = entry_.rows_size();

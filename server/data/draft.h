@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -46,6 +47,8 @@ class Draft {
   size_t bytes() const { return written_bytes_ + returned_bytes_; }
   size_t returned_bytes() const { return returned_bytes_; }
   void CountReturned(size_t bytes) { returned_bytes_ += bytes; }
+  // About how many bytes were read, searched or taken apart. Rolling back does not lower it.
+  size_t work() const { return work_; }
   bool too_large() const;
 
   struct Savepoint {
@@ -71,6 +74,8 @@ class Draft {
   absl::btree_set<std::string, std::less<>> expired_;
   size_t written_bytes_ = 0;
   size_t returned_bytes_ = 0;
+  size_t work_ = 0;
+  std::map<Seq, std::optional<std::vector<std::string>>> changed_after_;
 
   int saved_rows_ = 0;  // The rows below this are older than the latest savepoint.
   std::vector<std::pair<int, std::string>> overwritten_;

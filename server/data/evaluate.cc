@@ -15,6 +15,8 @@ using Kind = v1::Operation;
 
 // A request stops once it has written and returned this much more than it brought.
 constexpr size_t kEnoughBytes = 4 * kMiB;
+// Or once it has gone through this much, so that one large value keeps nobody else waiting.
+constexpr size_t kEnoughWork = 32 * kMiB;
 // What a row may add to the put or the increment that made it.
 constexpr size_t kGrowthPerOperation = 32;
 
@@ -28,7 +30,8 @@ bool Failed(const v1::Operation& operation, const v1::Result& result) {
 void Run(const v1::BatchRequest& batch, Draft& draft, v1::Result& result) {
   int64_t step = 0;
   for (const v1::BatchRequest::Check& check : batch.checks()) {
-    if (!draft.Read(check.key(), std::nullopt, check.condition(), result)) {
+    if (!draft.Read(check.key(), std::nullopt, check.condition(), result) || draft.too_large()) {
+      if (draft.too_large()) result.set_code(v1::Result::TOO_LARGE);
       return result.set_number(step);
     }
     ++step;
@@ -103,6 +106,7 @@ size_t RunAll(const v1::Request& request, Draft& draft, Results& results) {
       results.RemoveLast();
       break;
     }
+    if (draft.work() >= kEnoughWork) break;
     if (draft.bytes() < kEnoughBytes) continue;
     if (!brought)
       brought = request.ByteSizeLong() + request.operations_size() * kGrowthPerOperation;
@@ -138,13 +142,14 @@ bool EvaluateStale(const v1::Request& request, const Subject& subject, Results& 
   Evaluate(request, doubting, expiries, results);
 
   const Seq committed = subject.store.state(subject.range).committed;
+  v1::Condition is_committed;
+  is_committed.set_if_unchanged_since(committed);
+  Draft judge(doubting, expiries, /*index=*/false);
   bool sound = expiries.rows().empty();
   for (int index = 0; sound && index < results.size(); ++index) {
-    const Seq revision = results[index].revision();
-    sound = revision != 0 ? revision <= committed
-                          : subject.store.Untouched(subject.range, KeyOf(request.operations(index)),
-                                                    committed) &&
-                                results[index].code() == v1::Result::ABSENT;
+    const v1::Result& result = results[index];
+    sound = result.code() != v1::Result::TOO_LARGE &&
+            judge.Holds(is_committed, KeyOf(request.operations(index)), {result.revision()});
   }
   if (!sound) results.Clear();
   return sound;
@@ -157,7 +162,7 @@ void Describe(std::string_view key, const storage::Value& value, v1::Item& item)
   item.set_expires_at_ms(value.deadline);
   item.set_type(value.type);
   if (value.type == v1::HASH) {
-    *item.mutable_fields() = FieldsOf(value);
+    Hash(value).CopyTo(*item.mutable_fields());
   } else {
     item.set_value(value.data.data(), value.data.size());
   }

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <absl/container/flat_hash_map.h>
 
@@ -10,30 +13,35 @@
 
 namespace gyre::data {
 
-using Fields = google::protobuf::RepeatedPtrField<v1::Field>;
-
-// Those of a value that is a hash, or absent.
-Fields FieldsOf(const storage::Value& value);
-
-// A hash while it is looked into or changed.
+// A v1::Hash while it is looked into or changed. It borrows every name and value, since a
+// message would take three allocations for each field, also for those that nobody asks about.
 class Hash {
  public:
-  explicit Hash(const storage::Value& value);
+  explicit Hash(const storage::Value& value);  // It must be a hash, or absent.
 
-  bool empty() const { return index_.empty(); }
-  const std::string* Find(std::string_view name) const;  // Null if there is no such field.
+  size_t size() const { return size_; }
+  std::optional<std::string_view> Find(std::string_view name);
+  void CopyTo(google::protobuf::RepeatedPtrField<v1::Field>& out) const;
 
   // True if the field is new.
-  bool Set(const std::string& name, std::string value);
+  bool Set(std::string_view name, std::string_view value);
   // True if the field existed.
   bool Erase(std::string_view name);
 
-  // A value's data. The hash is of no further use.
-  std::string Encode() &&;
+  std::string Encode() const;  // A value's data.
 
  private:
-  Fields fields_;  // An erased one stays, without a value.
-  absl::flat_hash_map<std::string_view, v1::Field*> index_;
+  struct Field {
+    std::string_view name;
+    std::optional<std::string_view> value;  // Nothing once it is erased.
+  };
+
+  Field* Look(std::string_view name);
+
+  std::vector<Field> fields_;
+  size_t size_ = 0;
+  size_t looks_ = 0;
+  absl::flat_hash_map<std::string_view, size_t> index_;  // Once it has paid to make one.
 };
 
 }  // namespace gyre::data

@@ -1,5 +1,3 @@
-#include <utility>
-
 #include "server/data/hash.h"
 #include "server/data/operations.h"
 
@@ -22,16 +20,16 @@ void Run(const v1::GetFieldsRequest& get, Draft& draft, v1::Result& result) {
   if (!value) return;
   result.set_expires_at_ms(value->deadline);
   if (get.names().empty()) {
-    *result.mutable_fields() = FieldsOf(*value);
+    Hash(*value).CopyTo(*result.mutable_fields());
     return draft.CountReturned(value->data.size());
   }
 
-  const Hash hash(*value);
+  Hash hash(*value);
   for (const std::string& name : get.names()) {
     if (draft.too_large()) return;  // One large field can be asked for many times.
     v1::Field& field = *result.add_fields();
     field.set_name(name);
-    if (const std::string* found = hash.Find(name)) field.set_value(*found);
+    if (const auto found = hash.Find(name)) field.set_value(found->data(), found->size());
     draft.CountReturned(field.ByteSizeLong());
   }
 }
@@ -47,7 +45,7 @@ void Run(const v1::PutFieldsRequest& put, Draft& draft, v1::Result& result) {
   Hash hash(put.replace() ? Value() : *old);
   int64_t added = 0;
   for (const v1::Field& field : put.fields()) {
-    if (put.only_new() && hash.Find(field.name()) != nullptr) continue;
+    if (put.only_new() && hash.Find(field.name())) continue;
     if (hash.Set(field.name(), field.value())) ++added;
   }
   result.set_number(added);
@@ -56,8 +54,7 @@ void Run(const v1::PutFieldsRequest& put, Draft& draft, v1::Result& result) {
   const storage::UnixMs deadline = put.has_expiry() || put.replace()
                                        ? draft.DeadlineOf(put.expiry(), old->deadline)
                                        : old->deadline;
-  draft.Write(put.key(), {.data = std::move(hash).Encode(), .deadline = deadline, .type = v1::HASH},
-              result);
+  draft.Write(put.key(), {.data = hash.Encode(), .deadline = deadline, .type = v1::HASH}, result);
 }
 
 void Run(const v1::DeleteFieldsRequest& remove, Draft& draft, v1::Result& result) {
@@ -68,9 +65,8 @@ void Run(const v1::DeleteFieldsRequest& remove, Draft& draft, v1::Result& result
     if (hash.Erase(name)) result.set_number(result.number() + 1);
   }
   if (result.number() == 0) return;
-  if (hash.empty()) return draft.Delete(remove.key(), result);
-  draft.Write(remove.key(),
-              {.data = std::move(hash).Encode(), .deadline = old->deadline, .type = v1::HASH},
+  if (hash.size() == 0) return draft.Delete(remove.key(), result);
+  draft.Write(remove.key(), {.data = hash.Encode(), .deadline = old->deadline, .type = v1::HASH},
               result);
 }
 

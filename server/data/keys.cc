@@ -34,7 +34,7 @@ void Run(const v1::InspectRequest& inspect, Draft& draft, v1::Result& result) {
 
   v1::Info& info = *result.mutable_info();
   info.set_type(value.type);
-  info.set_length(value.type == v1::HASH ? FieldsOf(value).size() : value.data.size());
+  info.set_length(value.type == v1::HASH ? Hash(value).size() : value.data.size());
   info.set_stored_bytes(storage::kRowPrefixBytes + inspect.key().size() + value.data.size());
   // A key can outlive its deadline while the clock is in doubt.
   if (value.deadline != 0)

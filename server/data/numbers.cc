@@ -1,5 +1,4 @@
 #include <cmath>
-#include <utility>
 
 #include <absl/functional/function_ref.h>
 #include <absl/strings/str_format.h>
@@ -29,11 +28,11 @@ void Recalculate(const Request& request, const v1::Condition& condition, Draft& 
     data = arithmetic(old->present() ? old->data : kAbsentNumber);
   } else {
     Hash hash(*old);
-    const std::string* field = hash.Find(request.field());
-    std::optional<std::string> number = arithmetic(field != nullptr ? *field : kAbsentNumber);
+    const std::optional<std::string> number =
+        arithmetic(hash.Find(request.field()).value_or(kAbsentNumber));
     if (!number) return;
-    hash.Set(request.field(), *std::move(number));
-    data = std::move(hash).Encode();
+    hash.Set(request.field(), *number);
+    data = hash.Encode();
   }
   if (!data) return;
   draft.Write(request.key(), {.data = *data, .deadline = old->deadline, .type = type}, result);

@@ -41,6 +41,10 @@ struct Context {
   // The same, but it leaves only once every change so far is synced. `to` may be this node.
   v1::RangeMessage& SendOnceSynced(NodeId to, RangeId range, Ballot ballot);
 
+  // Reads wait unless this is true, since a few bytes can ask for megabytes.
+  bool HasRoomToAnswer(Asker asker) const {
+    return read_bytes <= options.queue_bytes && (asker.peer == nullptr || !asker.peer->congested());
+  }
   void Answer(Asker asker, v1::Response&& response);
 
   // Has every replica ticked at that time, or soon after.
@@ -74,7 +78,9 @@ struct Context {
   uint64_t next_probe = 1;
   // The memory of the requests that this node's leaders have taken and not answered.
   size_t waiting_bytes = 0;
-  // The memory of their waiting polls, and of the entries that they keep for watchers.
+  // The values that were read for requests since the last flush.
+  size_t read_bytes = 0;
+  // The memory of waiting polls, and of the entries that are kept for watchers.
   size_t poll_bytes = 0;
   size_t tail_bytes = 0;
   SearchQueue watch_searches{store};

@@ -103,7 +103,7 @@ void Feed::OnCommitted() {
 }
 
 bool Feed::Review() {
-  Forget([this](const WaiterPtr& waiter) { return Expire(*waiter); });
+  Forget([this](const WaiterPtr& waiter) { return Serve(waiter) || Expire(*waiter); });
   while (!tail_.empty() && tail_start_ < state_.committed &&
          context_.now - tail_.front().at > kTailLife) {
     DropOldest();
@@ -121,12 +121,16 @@ void Feed::Forget(absl::FunctionRef<bool(const WaiterPtr&)> done) {
 }
 
 bool Feed::Serve(const WaiterPtr& waiter) {
-  if (waiter->searching) return false;
+  if (waiter->searching || !context_.HasRoomToAnswer(waiter->asker)) return false;
   if (waiter->request.after() < tail_start_) {
     waiter->searching = true;
     context_.watch_searches.Add(
-        {range_, waiter->request.after()}, waiter,
-        [this, asking = waiter.get(), searched = state_.position.seq](auto keys) {
+        {range_, waiter->request.after(),
+         [asked = Waiter{waiter->request}](std::string_view key) { return asked.Wants(key); },
+         kMostChangedKeys},
+        waiter, [this, asking = waiter.get(), searched = state_.position.seq](auto keys) {
+          asking->searching = false;
+          if (!context_.HasRoomToAnswer(asking->asker)) return size_t{0};
           const size_t cost = OnSearched(*asking, searched, std::move(keys));
           Forget([asking](const WaiterPtr& each) { return each.get() == asking; });
           return cost;
@@ -153,6 +157,7 @@ bool Feed::Expire(const Waiter& waiter) {
 }
 
 void Feed::Answer(const Waiter& waiter, v1::Page&& page) {
+  context_.read_bytes += page.ByteSizeLong();
   v1::Response response = ResponseWith(std::move(page));
   response.set_outcome(v1::Response::DONE);
   response.set_committed(state_.committed);
@@ -172,9 +177,7 @@ void Feed::AddTail(const Waiter& waiter, v1::Page& page) const {
 }
 
 // The others come from the tail, where their earlier states must not follow a later one.
-std::vector<std::string> Feed::ChangedBeforeTail(const Waiter& waiter,
-                                                 std::vector<std::string> keys) const {
-  std::erase_if(keys, [&](const std::string& key) { return !waiter.Wants(key); });
+std::vector<std::string> Feed::ChangedBeforeTail(std::vector<std::string> keys) const {
   if (keys.empty()) return keys;
   absl::flat_hash_set<std::string_view> in_tail;
   for (const Change& change : tail_) {
@@ -187,11 +190,11 @@ std::vector<std::string> Feed::ChangedBeforeTail(const Waiter& waiter,
 // The journal has given the keys that changed after the waiter's seq, up to `searched` at least.
 size_t Feed::OnSearched(const Waiter& waiter, Seq searched,
                         std::optional<std::vector<std::string>> keys) {
-  if (keys) keys = ChangedBeforeTail(waiter, *std::move(keys));
-  if (!keys || keys->size() > kMostChangedKeys) {
+  if (!keys) {
     answer_later_(waiter.asker, TooFarBehind());
     return 0;
   }
+  keys = ChangedBeforeTail(*std::move(keys));
 
   // A delete leaves no revision to be paged by, so all of them go first.
   const Seq last = std::min(searched, tail_start_);
@@ -213,17 +216,19 @@ size_t Feed::OnSearched(const Waiter& waiter, Seq searched,
   std::ranges::sort(present);
   const size_t room = std::max(kPageBytes, changed_bytes / kJournalPages);
   auto next = present.begin();
-  for (size_t bytes = 0; next != present.end() && (bytes < room || next->first == page.seq());
+  for (size_t added = 0; next != present.end() && (added < room || next->first == page.seq());
        ++next) {
     const auto& [revision, key] = *next;
-    bytes += AddChange(key, data::Decoded(context_.store.Read(range_, key)), revision, page);
+    added += AddChange(key, data::Decoded(context_.store.Read(range_, key)), revision, page);
     page.set_seq(revision);
   }
   if (next == present.end()) page.set_seq(last);
   if (page.seq() == tail_start_) AddTail(waiter, page);
 
   // What hid a key from this answer, or stands in it, may not be committed yet.
-  const bool fits = changed_bytes <= kMostChangedBytes && page.ByteSizeLong() <= kMaxRequestBytes;
+  const size_t bytes = page.ByteSizeLong();
+  context_.read_bytes += bytes;
+  const bool fits = changed_bytes <= kMostChangedBytes && bytes <= kMaxRequestBytes;
   answer_later_(waiter.asker, fits ? ResponseWith(std::move(page)) : TooFarBehind());
   return cost;
 }

@@ -64,8 +64,7 @@ class Feed {
 
   size_t OnSearched(const Waiter& waiter, Seq searched,
                     std::optional<std::vector<std::string>> keys);
-  std::vector<std::string> ChangedBeforeTail(const Waiter& waiter,
-                                             std::vector<std::string> keys) const;
+  std::vector<std::string> ChangedBeforeTail(std::vector<std::string> keys) const;
   void AddTail(const Waiter& waiter, v1::Page& page) const;
   void Answer(const Waiter& waiter, v1::Page&& page);
   void Forget(absl::FunctionRef<bool(const WaiterPtr&)> done);

@@ -70,10 +70,12 @@ bool Leader::Execute(const v1::Request& request, Asker asker, Ballot asker_promi
 }
 
 bool Leader::Read(const v1::Request& request, Asker asker, Ballot asker_promised) {
+  if (!context_.HasRoomToAnswer(asker)) return false;
   v1::Response response;
   v1::Entry expiries;
   const size_t bytes =
       data::Evaluate(request, context_.SubjectOf(range_), expiries, *response.mutable_results());
+  context_.read_bytes += bytes;
   if (!expiries.rows().empty()) {
     if (context_.disk_backed_up()) return false;
     // Rule 4, reading: a quorum that commits this entry confirms our ballot, as a probe would.
@@ -179,7 +181,9 @@ void Leader::Write(const v1::Request& request, Asker asker) {
   receipt.set_lowest_awaited(origin.lowest_awaited());
   receipt.set_seq(entry.seq());
   if (returned <= kLargestKeptValues) response.SerializeToString(receipt.mutable_results());
-  if (lowest_awaited == 0 && receipts.client_count() >= context_.options.clients_per_range) {
+  if (receipts.bytes() > context_.options.receipt_bytes) {
+    entry.set_evicted(receipts.LargestClient());
+  } else if (lowest_awaited == 0 && receipts.client_count() >= context_.options.clients_per_range) {
     entry.set_evicted(receipts.LeastRecentClient());
   }
 
@@ -252,7 +256,8 @@ void Leader::Finish(std::list<Waiter>& queue, v1::Response::Outcome outcome) {
   Waiter& waiter = queue.front();
   if (outcome != v1::Response::DONE) waiter.response.clear_results();
   waiter.response.set_outcome(outcome);
-  waiter.response.set_committed(state_.committed);
+  // No later than what the request saw, so that a condition on it misses no write.
+  waiter.response.set_committed(std::min(waiter.seq, state_.committed));
   context_.waiting_bytes -= waiter.bytes + kWaiterOverhead;
   context_.Answer(waiter.asker, std::move(waiter.response));
   queue.pop_front();

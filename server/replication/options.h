@@ -23,6 +23,8 @@ struct Options {
 
   // Clients whose results a range keeps. More costs memory; fewer ends more retries as unknown.
   size_t clients_per_range = 256;
+  // The same for the size of those results, all of which must fit in one frame.
+  size_t receipt_bytes = 8 * kMiB;
 
   // The size at which a catch-up is cut into parts. More stalls the loop and the link for longer.
   size_t part_bytes = 1 * kMiB;

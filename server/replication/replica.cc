@@ -1,7 +1,7 @@
 #include "server/replication/replica.h"
 
 #include <algorithm>
-#include <array>
+#include <limits>
 #include <utility>
 
 #include "base/check.h"
@@ -34,6 +34,7 @@ std::optional<v1::Response> Replica::ReadStale(const v1::Request& request) {
     return std::nullopt;
   }
   ++context_.client_work;
+  context_.read_bytes += response.ByteSizeLong();
   response.set_outcome(v1::Response::DONE);
   response.set_committed(state_.committed);
   return response;
@@ -244,10 +245,8 @@ void Replica::OnAnnounce(const Message::Announce& announce) {
   if (report.base() == position.seq) return;
 
   // Only the last few writes can be uncommitted, so this search is short.
-  const std::array<storage::JournalSearch::Query, 1> query = {{{range_, state_.committed}}};
-  const std::unique_ptr<storage::JournalSearch> search = context_.store.SearchJournal(query);
-  while (!search->Advance(context_.options.part_bytes)) continue;
-  std::optional<std::vector<std::string>> keys = search->Take(0);
+  const std::optional<std::vector<std::string>> keys = context_.store.SearchBriefly(
+      range_, state_.committed, std::numeric_limits<size_t>::max() / 2);
   if (keys) report.mutable_keys()->Add(keys->begin(), keys->end());
   if (!keys || report.ByteSizeLong() > context_.options.queue_bytes) {
     report.clear_keys();

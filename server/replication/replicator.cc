@@ -343,6 +343,7 @@ void Replicator::Flush(Outbox& out) {
   }
 
   ++context_.next_probe;
+  context_.read_bytes = 0;
   if (context_.ring == nullptr || context_.self.synced < context_.self.synced_at_boot) return;
   if (parts_->lineage.rejected()) return;
   context_.peers.Flush(*context_.ring, context_.now, out);

@@ -94,7 +94,7 @@ void Router::OnForward(Peer& from, const v1::Forward& forward) {
   if (const absl::Status shape = Validate(forward.request()); !shape.ok()) {
     return context_.Answer(asker, ResponseOf(v1::Response::INVALID, std::string(shape.message())));
   }
-  if (std::optional<v1::Response> response = ReadStale(range, forward.request())) {
+  if (std::optional<v1::Response> response = ReadStale(range, forward.request(), asker)) {
     return context_.Answer(asker, *std::move(response));
   }
   Leader* here = LeaderHere(range);
@@ -116,9 +116,12 @@ Leader* Router::LeaderHere(RangeId range) const {
   return replica == nullptr ? nullptr : replica->leading();
 }
 
-std::optional<v1::Response> Router::ReadStale(RangeId range, const v1::Request& request) const {
+std::optional<v1::Response> Router::ReadStale(RangeId range, const v1::Request& request,
+                                              Asker asker) const {
   Replica* replica = replicas_[Raw(range)].get();
-  if (replica == nullptr || !IsStale(request)) return std::nullopt;
+  if (replica == nullptr || !IsStale(request) || !context_.HasRoomToAnswer(asker)) {
+    return std::nullopt;
+  }
   return replica->ReadStale(request);
 }
 
@@ -155,7 +158,7 @@ NodeId Router::ChooseTarget(const Call& call) const {
 
 void Router::Attempt(CallPtr call) {
   v1::Request& request = call->request;
-  if (std::optional<v1::Response> response = ReadStale(call->range, request)) {
+  if (std::optional<v1::Response> response = ReadStale(call->range, request, {})) {
     return Finish(std::move(call), *std::move(response));
   }
   request.set_tag(++last_tag_);

@@ -63,7 +63,8 @@ class Router {
   std::string WhyNoRoom(const v1::Request& request) const;  // Empty if there is some.
   void Admit(Call::Duty duty, RangeId range, v1::Request&& request, Done done);
   void Attempt(CallPtr call);
-  std::optional<v1::Response> ReadStale(RangeId range, const v1::Request& request) const;
+  std::optional<v1::Response> ReadStale(RangeId range, const v1::Request& request,
+                                        Asker asker) const;
   NodeId Neighbour(RangeId range) const;
   NodeId ChooseTarget(const Call& call) const;
   Leader* LeaderHere(RangeId range) const;

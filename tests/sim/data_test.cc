@@ -103,6 +103,22 @@ TEST(StaleReading, AReplicaAnswersAloneButNeverWithAnUncommittedWrite) {
   EXPECT_EQ(caller.Do(read).code(), v1::Result::NOT_APPLIED);
 }
 
+TEST(StaleReading, ManyReadsOfALargeValueAreAnsweredAFewAtATime) {
+  Shop shop({.replication = {.queue_bytes = 64 * kKiB}});
+  Caller caller(shop.cluster, &shop.leader);
+  caller.Do(fmt::format("put {{ key: '{{cart}}big' value: '{}' }}", std::string(30 * kKiB, 'x')));
+  int answered = 0;
+  shop.leader.Freeze();
+  for (int i = 0; i < 30; ++i) {
+    caller.Begin("get { key: '{cart}big' stale: true }",
+                 [&](const v1::Result& result) { answered += result.code() == v1::Result::OK; });
+  }
+  shop.leader.Thaw();
+  shop.cluster.RunFor(1ms);
+  EXPECT_LT(answered, 10);
+  EXPECT_TRUE(shop.cluster.RunUntil([&](Cluster&) { return answered == 30; }));
+}
+
 // ---- Retries ----
 
 TEST(Retrying, AWriteThatReturnsALargeValueAppliesOnceThoughItsReplyIsLost) {
@@ -120,6 +136,22 @@ TEST(Retrying, AWriteThatReturnsALargeValueAppliesOnceThoughItsReplyIsLost) {
   }
   EXPECT_THAT(outcomes, ElementsAre(v1::Response::DONE, v1::Response::STALE_MARK));
   EXPECT_EQ(caller.Do("get { key: '{cart}n' }").value(), "1");
+}
+
+TEST(Retrying, AClientThatLetsNoReceiptGoCannotFillTheRange) {
+  Shop shop({.replication = {.receipt_bytes = 2 * kKiB}});
+  Caller caller(shop.cluster, &shop.leader);
+  int done = 0;
+  for (int number = 1; number <= 200; ++number) {
+    auto request = Parse<v1::Request>("operations { increment { key: '{cart}n' amount: 1 } }");
+    *request.mutable_origin() = Parse<v1::Origin>("client: 7 lowest_awaited: 1");
+    request.mutable_origin()->set_number(number);
+    request.mutable_origin()->set_mark(shop.leader.store().state(shop.range).committed);
+    caller.Submit(std::move(request), [&](v1::Response&& r) { done += r.results_size(); });
+    shop.cluster.RunFor(10ms);
+  }
+  EXPECT_EQ(done, 200);
+  EXPECT_LT(shop.third.store().state(shop.range).receipts.Encode().ByteSizeLong(), 2 * kKiB);
 }
 
 // ---- Polls ----

@@ -154,6 +154,27 @@ TEST_F(Evaluating, NothingGrowsPastItsLimit) {
   EXPECT_THAT(entry_.rows(), SizeIs(1));
 }
 
+TEST_F(Evaluating, NoRequestGoesThroughALargeValueWithoutEnd) {
+  Put("large", std::string(15 * kMiB, 'x'));
+  std::string looks;
+  for (int i = 0; i < 100; ++i) looks += "operations { inspect { key: 'large' } }";
+  EXPECT_THAT(Apply(Parse<v1::Request>(looks)), SizeIs(3));
+  EXPECT_EQ(Do("batch {" + looks + "}").code(), v1::Result::TOO_LARGE);
+}
+
+TEST_F(Evaluating, AHashIsStoredAsProtobufWouldStoreIt) {
+  std::string fields = "fields { name: '' value: '' }";
+  for (int i = 0; i < 40; ++i) {
+    fields += fmt::format("fields {{ name: '{}' value: '{}' }}", i, std::string(5 * i, 'x'));
+  }
+  EXPECT_EQ(Do("put_fields { key: 'h' " + fields + fields + "}").number(), 41);
+  v1::Hash stored;
+  const std::string data(storage::DecodeValue(store_->Read(kRange, "h"))->data);
+  ASSERT_TRUE(stored.ParseFromString(data));
+  EXPECT_THAT(stored, Is(fields));
+  EXPECT_THAT(Do("get_fields { key: 'h' }"), Is("revision: 1 " + fields));
+}
+
 TEST_F(Evaluating, PlainPutsNeverStopEarly) {
   v1::Request request;
   for (int i = 0; i < 1000; ++i) {
