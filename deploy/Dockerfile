@@ -23,8 +23,8 @@ COPY --from=build /out/ /usr/local/bin/
 USER 7400:7400
 ENV GYRE_DATA_DIR=/var/lib/gyre
 VOLUME /var/lib/gyre
-# gRPC, the Redis protocol, and HTTP.
-EXPOSE 7400 7500 7700
+# gRPC, the Redis protocol, the same for cluster-aware clients, and HTTP.
+EXPOSE 7400 7500 7600 7700
 
 # /healthz rather than /readyz: nothing is wrong with a node that waits to be joined.
 HEALTHCHECK --interval=5s --timeout=3s --start-period=30s CMD ["bash", "-c", \

@@ -1,7 +1,8 @@
 # Three nodes, and a fourth on request: docker compose up -d n4
 #
 # The nodes run without TLS or credentials, so their ports are published on loopback only. Node nK
-# has gRPC on 7400+K-1, the Redis protocol on 7500+K-1, and /healthz and /readyz on 7700+K-1.
+# has gRPC on 7400+K-1, the Redis protocol on 7500+K-1, its cluster port on 7600+K-1, and /healthz
+# and /readyz on 7700+K-1.
 
 x-node: &node
   build:
@@ -33,6 +34,7 @@ services:
     ports:
       - ${GYRE_LOOPBACK:-127.0.0.1}:7400:7400
       - ${GYRE_LOOPBACK:-127.0.0.1}:7500:7500
+      - ${GYRE_LOOPBACK:-127.0.0.1}:7600:7600
       - ${GYRE_LOOPBACK:-127.0.0.1}:7700:7700
   n2:
     <<: *node
@@ -42,6 +44,7 @@ services:
     ports:
       - ${GYRE_LOOPBACK:-127.0.0.1}:7401:7400
       - ${GYRE_LOOPBACK:-127.0.0.1}:7501:7500
+      - ${GYRE_LOOPBACK:-127.0.0.1}:7601:7600
       - ${GYRE_LOOPBACK:-127.0.0.1}:7701:7700
   n3:
     <<: *node
@@ -51,6 +54,7 @@ services:
     ports:
       - ${GYRE_LOOPBACK:-127.0.0.1}:7402:7400
       - ${GYRE_LOOPBACK:-127.0.0.1}:7502:7500
+      - ${GYRE_LOOPBACK:-127.0.0.1}:7602:7600
       - ${GYRE_LOOPBACK:-127.0.0.1}:7702:7700
   n4:
     <<: *node
@@ -61,6 +65,7 @@ services:
     ports:
       - ${GYRE_LOOPBACK:-127.0.0.1}:7403:7400
       - ${GYRE_LOOPBACK:-127.0.0.1}:7503:7500
+      - ${GYRE_LOOPBACK:-127.0.0.1}:7603:7600
       - ${GYRE_LOOPBACK:-127.0.0.1}:7703:7700
 
 volumes:

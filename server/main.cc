@@ -39,7 +39,8 @@ absl::StatusOr<Ports> OpenPorts(const Config& config) {
                     binding->address.ToString(), MessageOf(socket.status()), binding->flag)));
     return Descriptor();
   };
-  Ports ports = {open(config.grpc), open(config.link), open(config.redis), open(config.http)};
+  Ports ports = {open(config.grpc), open(config.link), open(config.redis),
+                 open(config.redis_cluster), open(config.http)};
   if (!status.ok()) return status;
   return ports;
 }
@@ -48,9 +49,12 @@ void Announce(const Config& config) {
   const auto where = [](const std::optional<Binding>& binding) {
     return binding.has_value() ? binding->address.ToString() : "off";
   };
-  spdlog::info("{} listens: gRPC {}, Redis {}, HTTP {}, link {}. Peers dial {}. Data is in {}",
-               config.node.name, where(config.grpc), where(config.redis), where(config.http),
-               where(config.link), config.node.address, Printable(config.data_directory.native()));
+  spdlog::info(
+      "{} listens: gRPC {}, Redis {}, Redis Cluster {}, HTTP {}, link {}. "
+      "Peers dial {}. Data is in {}",
+      config.node.name, where(config.grpc), where(config.redis), where(config.redis_cluster),
+      where(config.http), where(config.link), config.node.address,
+      Printable(config.data_directory.native()));
   if (!config.node.loopback) {
     spdlog::warn("--insecure: anyone who reaches these ports can read and change everything");
   }

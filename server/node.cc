@@ -59,6 +59,7 @@ v1::NodeRecord Introduce(const NodeOptions& options, NodeId id, uint64_t boot) {
   self.set_address(options.address);
   self.set_client_address(options.client_address);
   self.set_link_address(options.link_address);
+  self.set_redis_address(options.redis_address);
   self.set_seeds(topology::DigestOfSeeds(options.seeds));
   self.set_auto_join(options.auto_join);
   return self;
@@ -284,9 +285,11 @@ absl::StatusOr<v1::Routes> Node::Routes() const {
     node.set_id(member.id());
     if (NodeId{member.id()} == id_) {
       node.set_address(options_.client_address);
+      node.set_redis_address(options_.redis_address);
       node.set_up(!stopping());
     } else if (const Roster::Entry* entry = gossiper_->roster().Find(NodeId{member.id()})) {
       node.set_address(entry->node().client_address());
+      node.set_redis_address(entry->node().redis_address());
       node.set_up(entry->up());
     } else {
       node.set_address(member.address());

@@ -39,6 +39,7 @@ struct NodeOptions {
   std::string address;         // Where peers dial its gRPC door, for gossip.
   std::string client_address;  // Where clients do.
   std::string link_address;    // Where peers dial its replication link.
+  std::string redis_address;   // Where cluster-aware Redis clients dial it, if anywhere.
   bool loopback = false;       // Whether it listens on loopback only.
 
   std::vector<std::string> seeds;

@@ -18,7 +18,8 @@ namespace gyre::runtime {
 struct Ports {
   Descriptor grpc;
   Descriptor link;
-  Descriptor redis;  // These two are invalid if their doors are off.
+  Descriptor redis;  // These three are invalid if their doors are off.
+  Descriptor redis_cluster;
   Descriptor http;
 };
 
@@ -36,6 +37,7 @@ class Daemon final : Loop::Outbox {
 
  private:
   void ShareRing();
+  void ShareSlotMap();
   bool ClientsAnswered();
 
   void Send(NodeId peer, const v1::Frame& frame) override { worker_.Send(peer, frame); }
@@ -45,10 +47,13 @@ class Daemon final : Loop::Outbox {
 
   std::unique_ptr<Node> node_;
   DiskThread disk_;
+  redis::Shared redis_;
   Worker worker_;
   Loop loop_;
   std::vector<std::unique_ptr<SideLoop>> side_loops_;
   RingPtr shared_ring_;
+  redis::SlotMapPtr shared_slot_map_;
+  Instant slot_map_due_;
   rpc::Server grpc_;
   HttpPages pages_;
   Door http_;

@@ -13,7 +13,7 @@ constexpr Duration kReportInterval = 50ms;
 }  // namespace
 
 SideLoop::SideLoop(Loop& main, uint32_t lane, storage::Store& store, DiskThread& disk,
-                   const DescriptorBudget& budget)
+                   const DescriptorBudget& budget, redis::Shared& redis)
     : main_(main),
       lane_(lane),
       replicator_(main.node().NewLane(lane, store)),
@@ -23,6 +23,7 @@ SideLoop::SideLoop(Loop& main, uint32_t lane, storage::Store& store, DiskThread&
                .node = main.node().id(),
                .disk = disk,
                .budget = budget,
+               .redis = redis,
                .link_address_of = [this](NodeId peer) { return LinkAddressOf(peer); }}) {
   poller_.OnTick([this] { Tick(); });
 }
@@ -38,7 +39,7 @@ void SideLoop::AdoptRing(RingPtr ring) {
 void SideLoop::BeginStop() {
   poller_.Post([this] {
     replicator_->BeginStop();
-    worker_.redis().Close();
+    worker_.CloseRedis();
   });
 }
 
@@ -66,7 +67,7 @@ void SideLoop::Run() {
 
 void SideLoop::Tick() {
   replicator_->Tick(poller_.now());
-  clients_answered_ = worker_.redis().empty();
+  clients_answered_ = !worker_.has_redis_clients();
   if (poller_.now() < report_at_) return;
   report_at_ = poller_.now() + kReportInterval;
   main_.Post([lane = lane_, summary = replicator_->Summarize()](Node& node) mutable {

@@ -17,7 +17,7 @@ namespace gyre::runtime {
 class SideLoop {
  public:
   SideLoop(Loop& main, uint32_t lane, storage::Store& store, DiskThread& disk,
-           const DescriptorBudget& budget);
+           const DescriptorBudget& budget, redis::Shared& redis);
   ~SideLoop() { End(); }
 
   Worker& worker() { return worker_; }

@@ -11,28 +11,46 @@ Worker::Worker(Parts parts)
       replicator_(parts.replicator),
       disk_(parts.disk),
       link_address_of_(std::move(parts.link_address_of)),
+      redis_shared_(parts.redis),
       courier_(poller_, replicator_, parts.lane),
       link_(poller_, std::move(parts.link_port), parts.budget.link, parts.node, *this),
-      redis_(poller_, std::move(parts.redis_port), parts.budget.redis,
-             "-ERR max number of clients reached\r\n",
-             [backend = static_cast<redis::Backend*>(this)](Session::Wake wake) {
-               return std::make_unique<redis::Session>(*backend, std::move(wake));
-             }) {
+      redis_(NewRedisDoor(std::move(parts.redis_port), parts.budget.redis, redis::Port::kMain)),
+      redis_cluster_(NewRedisDoor(std::move(parts.redis_cluster_port), parts.budget.redis,
+                                  redis::Port::kCluster)) {
   poller_.OnTurn([this] { replicator_.SetClock(std::chrono::system_clock::now()); });
+}
+
+Door Worker::NewRedisDoor(Descriptor listening, Admission admission, redis::Port port) {
+  return {poller_, std::move(listening), admission, "-ERR max number of clients reached\r\n",
+          [backend = static_cast<redis::Backend*>(this), port](Session::Wake wake) {
+            return std::make_unique<redis::Session>(*backend, port, std::move(wake));
+          }};
 }
 
 void Worker::Connect(std::span<Worker* const> workers) {
   std::vector<Courier*> couriers;
   std::vector<Link*> links;
   std::vector<Door*> doors;
+  std::vector<Door*> cluster_doors;
   for (Worker* worker : workers) {
     couriers.push_back(&worker->courier_);
     links.push_back(&worker->link_);
     doors.push_back(&worker->redis_);
+    cluster_doors.push_back(&worker->redis_cluster_);
   }
   for (Courier* courier : couriers) courier->Connect(couriers);
   links.front()->ShareWith(links);
   doors.front()->ShareWith(doors);
+  cluster_doors.front()->ShareWith(cluster_doors);
+}
+
+void Worker::AdoptSlotMap(redis::SlotMapPtr map) {
+  poller_.Post([this, map = std::move(map)] { slot_map_ = map; });
+}
+
+void Worker::CloseRedis() {
+  redis_.Close();
+  redis_cluster_.Close();
 }
 
 void Worker::Release() {

@@ -1,1 +1,2 @@
-gyre_library(gyre_redis FOLDERS . PUBLIC gyre_replication PRIVATE gyre_outcome)
+gyre_library(gyre_redis FOLDERS . commands PUBLIC gyre_keyspace PRIVATE gyre_runtime)
+set_property(SOURCE commands/server.cc PROPERTY COMPILE_DEFINITIONS GYRE_VERSION="${PROJECT_VERSION}")

@@ -9,11 +9,15 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "server/redis/arguments.h"
+#include "server/redis/table.h"
 
 namespace gyre::redis {
 namespace {
 
 constexpr size_t kMaxLineBytes = 64 * kKiB;
+// A value for every key or field, and a few more.
+constexpr size_t kMaxArguments = 2 * kMaxRequestKeys + 2;
 // No client sends more than Redis takes, so a longer argument is not worth skipping.
 constexpr size_t kMaxSkippedBytes = 512 * kMiB;
 
@@ -128,8 +132,7 @@ Parser::Event Parser::OnCount(std::string_view line) {
   args_left_ = *count;
   command_bytes_ = 0;
   skipping_ = false;
-  const absl::Status limit = CheckRequestSize(0, args_left_ - 1);
-  return limit.ok() ? Event::kNone : Refuse(limit);
+  return args_left_ <= kMaxArguments ? Event::kNone : Refuse(CheckRequestSize(0, args_left_ - 1));
 }
 
 Parser::Event Parser::OnLength(std::string_view line) {
@@ -146,14 +149,20 @@ Parser::Event Parser::OnLength(std::string_view line) {
 
   // The name is no part of the request.
   if (!args_.empty()) command_bytes_ += bytes_left_;
-  if (command_bytes_ + bytes_left_ > kMaxKeyBytes) {
-    absl::Status limit =
-        KeyComesNext(args_) ? CheckKeySize(bytes_left_) : CheckValueSize(bytes_left_);
-    limit.Update(CheckRequestSize(command_bytes_, 0));
-    if (!limit.ok()) return Refuse(limit);
+  if (command_bytes_ + bytes_left_ > kMaxKeyBytes || args_left_ > kMaxRequestKeys) {
+    if (const absl::Status limit = CheckNextArgument(); !limit.ok()) return Refuse(limit);
   }
   args_.emplace_back().reserve(bytes_left_);
   return Event::kNone;
+}
+
+absl::Status Parser::CheckNextArgument() const {
+  const Command* command = args_.empty() ? nullptr : CommandNamedBy(args_);
+  const Keys keys = command == nullptr ? kNone : command->keys;
+  absl::Status limit =
+      keys.Include(args_.size()) ? CheckKeySize(bytes_left_) : CheckValueSize(bytes_left_);
+  limit.Update(CheckRequestSize(command_bytes_, keys.CountAmong(args_.size() + args_left_)));
+  return limit;
 }
 
 void Parser::TakeBytes(std::string_view& input) {

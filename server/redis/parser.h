@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/redis/commands.h"
+#include "server/redis/command.h"
 
 namespace gyre::redis {
 
@@ -22,6 +22,7 @@ class Parser {
   // Takes bytes off the input until something happens.
   Event Parse(std::string_view& input);
 
+  bool between_commands() const { return expect_ == Expect::kCommand && line_.empty(); }
   Args& args() { return args_; }                     // Never empty. May be moved from.
   std::string_view error() const { return error_; }  // The whole text for Reply::Error.
 
@@ -32,6 +33,7 @@ class Parser {
   Event OnInline(std::string_view line);
   Event OnCount(std::string_view line);
   Event OnLength(std::string_view line);
+  absl::Status CheckNextArgument() const;
   void TakeBytes(std::string_view& input);
   Event TakeTerminator(std::string_view& input);
   Event Refuse(const absl::Status& limit);

@@ -13,33 +13,47 @@ constexpr size_t kMostFramingBytes = 32;
 
 }  // namespace
 
-void Reply::Simple(std::string_view text) { Line('+', text); }
-
-void Reply::Error(std::string_view text) {
+void Reply::Error(std::string_view text) const {
   std::string line(text);
   std::ranges::replace_if(line, [](char c) { return c == '\r' || c == '\n'; }, ' ');
   Line('-', line);
 }
 
-void Reply::Integer(int64_t number) {
+void Reply::Bulk(std::string_view bytes) const {
+  output_->Reserve(bytes.size() + kMostFramingBytes);
+  Number('$', bytes.size());
+  output_->Append(bytes);
+  output_->Append(kEndOfLine);
+}
+
+void Reply::Text(std::string_view lines) const {
+  if (!resp3()) return Bulk(lines);
+  constexpr std::string_view kFormat = "txt:";
+  Number('=', kFormat.size() + lines.size());
+  for (const std::string_view part : {kFormat, lines, kEndOfLine}) output_->Append(part);
+}
+
+void Reply::Entry(std::string_view name, std::string_view value) const {
+  Bulk(name);
+  Bulk(value);
+}
+
+void Reply::Entry(std::string_view name, int64_t value) const {
+  Bulk(name);
+  Integer(value);
+}
+
+void Reply::Line(char type, std::string_view text) const {
+  const size_t size = 1 + text.size() + kEndOfLine.size();
+  char* line = output_->Reserve(size).data();
+  *line = type;
+  std::ranges::copy(kEndOfLine, std::ranges::copy(text, line + 1).out);
+  output_->Commit(size);
+}
+
+void Reply::Number(char type, int64_t number) const {
   const fmt::format_int digits(number);
-  Line(':', {digits.data(), digits.size()});
-}
-
-void Reply::Bulk(std::string_view bytes) {
-  output_.Reserve(bytes.size() + kMostFramingBytes);
-  const fmt::format_int digits(bytes.size());
-  Line('$', {digits.data(), digits.size()});
-  output_.Append(bytes);
-  output_.Append(kEndOfLine);
-}
-
-void Reply::Null() { Line('$', "-1"); }
-
-void Reply::Line(char type, std::string_view text) {
-  output_.Append({&type, 1});
-  output_.Append(text);
-  output_.Append(kEndOfLine);
+  Line(type, {digits.data(), digits.size()});
 }
 
 }  // namespace gyre::redis

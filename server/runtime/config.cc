@@ -73,6 +73,7 @@ struct Flags {
   std::string data_dir = "./gyre-data";
   std::string listen = "127.0.0.1:7400";
   std::string redis_listen;
+  std::string redis_cluster_listen;
   std::string http_listen;
   std::string peer_listen;
   std::string advertise;
@@ -99,6 +100,8 @@ void Declare(CLI::App& app, Flags& flags, NodeOptions& node) {
   option("listen", "ADDRESS", flags.listen, "gRPC. Default: 127.0.0.1:7400");
   option("redis-listen", "ADDRESS", flags.redis_listen,
          "The Redis protocol, or 'off'. Default: the gRPC port + 100");
+  option("redis-cluster-listen", "ADDRESS", flags.redis_cluster_listen,
+         "The same for cluster-aware clients, or 'off'. Default: the gRPC port + 200");
   option("http-listen", "ADDRESS", flags.http_listen,
          "/healthz and /readyz, or 'off'. Default: the gRPC port + 300");
   option("peer-listen", "ADDRESS", flags.peer_listen,
@@ -190,6 +193,14 @@ void ChooseDoors(const Flags& flags, Config& config) {
     config.redis = BindBeside(config.grpc, "--redis-listen", flags.redis_listen, 100);
     doors.push_back(&*config.redis);
   }
+  // Whoever closes the Redis door, or keeps it to one host, means this one too.
+  const std::string& cluster = flags.redis_cluster_listen;
+  if (cluster.empty() ? config.redis.has_value() : cluster != "off") {
+    Binding beside = config.grpc;
+    if (config.redis.has_value()) beside.address.host = config.redis->address.host;
+    config.redis_cluster = BindBeside(beside, "--redis-cluster-listen", cluster, 200);
+    doors.push_back(&*config.redis_cluster);
+  }
   if (flags.http_listen != "off") {
     config.http = BindBeside(config.grpc, "--http-listen", flags.http_listen, 300);
     doors.push_back(&*config.http);
@@ -215,6 +226,19 @@ Address Dialable(std::string_view flag, std::string_view text, uint16_t default_
   return address;
 }
 
+// Where a mapping moves the gRPC port for clients, it is taken to move this one as far.
+Address AdvertisedClusterPort(const Config& config, const Address& client) {
+  const Binding& door = *config.redis_cluster;
+  if (!door.endpoint.wildcard() && door.address.host != config.grpc.address.host) {
+    return door.address;
+  }
+  const int port = door.address.port + client.port - config.grpc.address.port;
+  if (port < 1 || port > std::numeric_limits<uint16_t>::max()) {
+    Refuse(door.flag, "clients would be told port {}; choose another, or 'off'", port);
+  }
+  return {client.host, uint16_t(port)};
+}
+
 void ChooseAdvertised(const Flags& flags, Config& config) {
   Address grpc = config.grpc.address;
   if (!flags.advertise.empty()) {
@@ -238,6 +262,9 @@ void ChooseAdvertised(const Flags& flags, Config& config) {
   config.node.address = grpc.ToString();
   config.node.link_address = link.ToString();
   config.node.client_address = client.ToString();
+  if (config.redis_cluster.has_value()) {
+    config.node.redis_address = AdvertisedClusterPort(config, client).ToString();
+  }
 }
 
 void Complete(const Flags& flags, Config& config) {

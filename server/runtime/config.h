@@ -31,6 +31,7 @@ struct Config {
   Binding grpc;
   Binding link;
   std::optional<Binding> redis;
+  std::optional<Binding> redis_cluster;
   std::optional<Binding> http;
 };
 

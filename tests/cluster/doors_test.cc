@@ -186,6 +186,19 @@ TEST_F(BadInput, RedisDoorIgnoresACommandThatIsCutOff) {
   Connection(doors().redis()).Send("*3\r\n$3\r\nSET\r\n$6\r\ndata:0\r\n$100\r\nhalf a value");
 }
 
+TEST_F(BadInput, RedisDoorOutlivesClientsThatLeaveWithRequestsInFlight) {
+  for (const char* commands : {"KEYS *\r\nDBSIZE\r\n", "SCAN 0 COUNT 1000\r\n", "MGET a b c\r\n",
+                               "WATCH a b\r\nMULTI\r\nDEL data:0\r\n", "INCR a\r\nGET b\r\n"}) {
+    ASSERT_TRUE(Connection(doors().redis()).Send(commands));
+    ASSERT_TRUE(Connection(doors().redis_cluster()).Send(commands));
+  }
+  RedisClient redis(doors().redis());
+  EXPECT_TRUE(Eventually([&] {
+    return redis.Call({"GET", "a"}) == "$2" &&
+           Contains(redis.Call({"INFO"}), "connected_clients:1\r");
+  }));
+}
+
 TEST_F(BadInput, GrpcDoorNamesTheLimitThatARequestPasses) {
   PlainStub stub(node());
   const std::string long_key(kMaxKeyBytes + 1, 'k');
@@ -204,17 +217,19 @@ TEST_F(BadInput, NoDoorIsHarmedByNoiseOrByAnotherDoorsProtocol) {
     inputs.push_back(Dataset{.value_bytes = size_t{3} << seed}.Value(seed));
   }
   for (const std::string& door :
-       {doors().grpc(), doors().redis(), doors().http(), doors().link()}) {
+       {doors().grpc(), doors().redis(), doors().redis_cluster(), doors().http(), doors().link()}) {
     for (const std::string& input : inputs) ASSERT_TRUE(Connection(door).Send(input)) << door;
   }
   EXPECT_EQ(HttpStatus(doors().http(), "/no-such-page"), 404);
 }
 
 TEST_F(BadInput, GyredNamesThePortThatIsTaken) {
-  const std::pair<const char*, std::string> taken[] = {{"--listen", doors().grpc()},
-                                                       {"--redis-listen", doors().redis()},
-                                                       {"--http-listen", doors().http()},
-                                                       {"--peer-listen", doors().link()}};
+  const std::pair<const char*, std::string> taken[] = {
+      {"--listen", doors().grpc()},
+      {"--redis-listen", doors().redis()},
+      {"--redis-cluster-listen", doors().redis_cluster()},
+      {"--http-listen", doors().http()},
+      {"--peer-listen", doors().link()}};
   for (const auto& [flag, address] : taken) {
     const Output output = StartAnother({flag, address});
     EXPECT_TRUE(Exited(output, 1, "in use")) << flag;

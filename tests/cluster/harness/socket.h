@@ -17,6 +17,7 @@ struct Doors {
 
   std::string grpc() const { return At(0); }
   std::string redis() const { return At(100); }
+  std::string redis_cluster() const { return At(200); }
   std::string http() const { return At(300); }
   std::string link() const { return At(400); }
   std::string At(int distance) const;

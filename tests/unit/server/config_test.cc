@@ -37,6 +37,7 @@ TEST(Config, WithNoFlagsEverythingIsOnLoopback) {
   EXPECT_EQ(config.node.client_address, "127.0.0.1:7400");
   EXPECT_EQ(config.node.link_address, "127.0.0.1:7800");
   EXPECT_EQ(config.redis->address.ToString(), "127.0.0.1:7500");
+  EXPECT_EQ(config.node.redis_address, "127.0.0.1:7600");
   EXPECT_EQ(config.http->address.ToString(), "127.0.0.1:7700");
   EXPECT_EQ(config.memory_bytes, kGiB);
 }
@@ -52,7 +53,8 @@ TEST(Config, OtherDoorsFollowTheGrpcDoorUnlessMovedOrClosed) {
 }
 
 TEST(Config, NoDoorOpensOutsideLoopbackWithoutInsecure) {
-  for (const char* flag : {"--listen", "--redis-listen", "--http-listen", "--peer-listen"}) {
+  for (const char* flag :
+       {"--listen", "--redis-listen", "--redis-cluster-listen", "--http-listen", "--peer-listen"}) {
     for (const char* address : {"0.0.0.0:9000", "[::]:9000", "[::ffff:10.0.0.1]:9000"}) {
       EXPECT_THAT(RefusalOf({flag, address}), AllOf(HasSubstr(flag), HasSubstr("--insecure")));
       EXPECT_THAT(RefusalOf({flag, address, "--insecure=false"}), HasSubstr("--insecure"));
@@ -71,6 +73,22 @@ TEST(Config, AWildcardIsNeverAdvertised) {
   EXPECT_EQ(told.address, "n1:9000");
   EXPECT_EQ(told.client_address, "n1:9000");
   EXPECT_EQ(told.link_address, "n1:9400");
+}
+
+TEST(Config, TheRedisClusterPortIsNoMoreOpenThanTheRedisDoorUnlessAsked) {
+  const auto advertised = [](const std::vector<const char*>& flags) {
+    const Config config = Parse(flags).value();
+    EXPECT_EQ(config.redis_cluster.has_value(), !config.node.redis_address.empty());
+    return config.node.redis_address;
+  };
+  EXPECT_EQ(advertised({"--redis-cluster-listen", "off"}), "");
+  EXPECT_EQ(advertised({"--redis-listen", "off"}), "");
+  EXPECT_EQ(advertised({"--redis-listen", "off", "--redis-cluster-listen", "[::1]"}), "[::1]:7600");
+  EXPECT_EQ(advertised({"--listen", "0.0.0.0", "--insecure", "--redis-listen", "127.0.0.1:6379"}),
+            "127.0.0.1:7600");
+  EXPECT_EQ(advertised({"--listen", "0.0.0.0", "--insecure", "--advertise", "n1"}), "n1:7600");
+  EXPECT_EQ(advertised({"--advertise-client", "gate:17401"}), "gate:17601");
+  EXPECT_THAT(RefusalOf({"--advertise-client", "gate:65500"}), HasSubstr("65700"));
 }
 
 TEST(Config, AFlagWinsOverAVariableAndThatOverTheFile) {
