@@ -10,7 +10,10 @@ namespace gyre::keyspace {
 namespace {
 
 // Longer makes an idle watch cheaper, and lets the polls of a dropped one linger.
-constexpr Duration kWait = 5s;
+constexpr Duration kShortestWait = 4s;
+// By range, so that the polls of an idle watch do not all end, and delay a change, at one moment.
+constexpr Duration kWaitStep = 2ms;
+constexpr int kWaitSteps = 1024;
 
 constexpr size_t kMaxArrivedBytes = 16 * kMiB;
 constexpr size_t kTakenBytes = 3 * kMiB;  // gRPC clients take 4 MiB unless they are told otherwise.
@@ -61,8 +64,9 @@ absl::Status Watcher::Resume(const std::string& bookmark) {
       std::cmp_not_equal(parsed.seqs_size(), ranges_.size())) {
     return BadBookmark("the bookmark is from a watch of other keys; watch anew, then scan");
   }
-  for (int index = 0; Range& range : ranges_) {
-    range.seq = range.taken = parsed.seqs(index++);
+  for (size_t index = 0; index < ranges_.size(); ++index) {
+    Range& range = ranges_[index];
+    range.seq = range.taken = parsed.seqs(index);
     behind_.push_back(&range);
   }
   CatchUp();
@@ -104,7 +108,9 @@ void Watcher::Tick() {
 }
 
 void Watcher::Poll(Range& range, Pace pace) {
-  const Duration wait = pace == Pace::kWait && range.seq ? kWait : 0s;
+  const Duration wait = pace == Pace::kWait && range.seq
+                            ? kShortestWait + Raw(range.id) % kWaitSteps * kWaitStep
+                            : 0s;
   v1::Request request;
   request.set_timeout_ms((wait + kDefaultTimeout) / 1ms);
   v1::PollRequest& poll = *request.add_operations()->mutable_poll() = poll_;
