@@ -59,7 +59,7 @@ class Session final : keyspace::Gateway {
   absl::StatusOr<T> Await(Starter start, std::optional<Instant> room_by = std::nullopt) {
     std::promise<absl::StatusOr<T>> promise;
     std::future<absl::StatusOr<T>> future = promise.get_future();
-    const absl::Status status = Step([&](std::unique_lock<std::mutex>& lock) {
+    absl::Status status = Step([&](std::unique_lock<std::mutex>& lock) {
       if (room_by && !AwaitRoom(lock, *room_by)) return promise.set_value(NoRoom());
       ++awaited_;
       start([this, promise = std::move(promise)](absl::StatusOr<T> answer) mutable {

@@ -24,13 +24,13 @@ void ReplyStream::End(grpc::Status status) {
 
 void ReplyStream::Tick(Instant now) {
   if (!ending()) return OnTick(now);
-  if (++ticks_since_end_ == kTicksToEnd && !end_->ok()) context_.TryCancel();
+  if (writing_ && ++ticks_since_end_ == kTicksToEnd) context_.TryCancel();
 }
 
 void ReplyStream::Advance() {
-  if (writing_ || finished_ == nullptr) return;
+  if (writing_ || finishing_ || finished_ == nullptr) return;
   if (!ending()) return Produce();
-  writing_ = true;
+  finishing_ = true;
   Finish(*end_, Then([self = shared_from_this()](bool /*ok*/) { self->finished_(); }));
 }
 

@@ -42,7 +42,8 @@ class ReplyStream : public std::enable_shared_from_this<ReplyStream> {
   grpc::ServerContext context_;
   absl::AnyInvocable<void()> finished_;  // Null until it has started.
   std::optional<grpc::Status> end_;
-  bool writing_ = false;  // For good, once the status is being sent.
+  bool writing_ = false;
+  bool finishing_ = false;
   int ticks_since_end_ = 0;
 };
 

@@ -220,7 +220,7 @@ TEST(SdkData, AScanAndAWatchGoThroughACrashAndAJoin) {
   ASSERT_TRUE(cluster.AwaitSettled(3));
   ASSERT_TRUE(cluster.AddPending("n4"));
   Client client = cluster.Connect();
-  // More than a scan's first round takes, so that it must ask again after each event.
+  // More than a scan's first round takes, so that it goes on asking as the cluster changes.
   const Dataset data = {.keys = 3000, .value_bytes = 8 * kKiB};
   ASSERT_TRUE(IsOk(data.Write(client)));
   std::map<std::string, int> indexes;
@@ -241,10 +241,11 @@ TEST(SdkData, AScanAndAWatchGoThroughACrashAndAJoin) {
   const auto go_on = [&](const std::string& value) {
     scan_page();
     ASSERT_NE(expected, indexes.end());
-    std::vector<Item> items;
-    for (int i = 0; i < 200; ++i)
-      items.push_back({.key = "w:" + std::to_string(i), .value = value});
-    for (const Item& item : items) written[item.key] = value;
+    std::vector<Item> items(200);
+    for (size_t i = 0; i < items.size(); ++i) {
+      items[i] = {.key = "w:" + std::to_string(i), .value = value};
+      written[items[i].key] = value;
+    }
     ASSERT_TRUE(IsOk(client.MultiPut(items)));
     ASSERT_TRUE(client.Delete(written.extract("w:7").key()).value());
     ASSERT_TRUE(Follow(watcher, copy, written));
