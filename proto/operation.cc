@@ -50,8 +50,7 @@ class Validator {
       case Kind::kSplice:
         return AddValue(operation.splice().value().size());
       case Kind::kPutFields:
-        if (operation.put_fields().fields().empty()) Refuse("a hash needs at least one field");
-        return AddValue(operation.ByteSizeLong() - KeyOf(operation).size());
+        return AddFields(operation.put_fields());
       case Kind::kIncrement:
       case Kind::kAddFloat:
       case Kind::kGetFields:
@@ -60,6 +59,18 @@ class Validator {
       default:
         return;
     }
+  }
+
+  // They count as they are stored, so that the largest hash can be written back in one piece.
+  void AddFields(const v1::PutFieldsRequest& put) {
+    if (put.fields().empty()) Refuse("a hash needs at least one field");
+    AddValue(put.condition().if_value().size());
+    size_t bytes = 0;
+    for (const v1::Field& field : put.fields()) {
+      const size_t size = field.ByteSizeLong();
+      bytes += 1 + google::protobuf::io::CodedOutputStream::VarintSize64(size) + size;
+    }
+    AddValue(bytes);
   }
 
   void AddBatch(const v1::BatchRequest& batch, int depth) {
