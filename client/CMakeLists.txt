@@ -8,8 +8,14 @@ gyre_library(gyre_client FOLDERS .
 target_include_directories(gyre_client PUBLIC include)
 add_library(gyre::client ALIAS gyre_client)
 
+# Import and export need only the SDK's types, and so are tested without gRPC too.
+gyre_library(gyre_transfer FOLDERS transfer
+  PUBLIC gyre_base
+  PRIVATE absl::time ${CSV_LIBRARY} PkgConfig::hiredis PkgConfig::rapidjson Threads::Threads)
+target_include_directories(gyre_transfer PUBLIC include)
+
 gyre_library(gyre_cli FOLDERS cli
-  PUBLIC gyre_client gyre_client_core
+  PUBLIC gyre_client gyre_client_core gyre_transfer
   PRIVATE gyre_grpc nlohmann_json::nlohmann_json)
 
 add_executable(gyre cli/main.cc)

@@ -13,3 +13,4 @@ gyre_unit_tests(server gyre_node gyre_outcome gyre_redis gyre_runtime gyre_test_
 set_property(SOURCE server/redis_commands_test.cc
   PROPERTY COMPILE_DEFINITIONS GYRE_DOCS="${PROJECT_SOURCE_DIR}/docs")
 gyre_unit_tests(membership gyre_membership)
+gyre_unit_tests(transfer gyre_transfer)
