@@ -16,6 +16,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "client/transfer/options.h"
 
 namespace gyre::cli {
 
@@ -87,6 +88,48 @@ CLI::Option* AddDuration(CLI::App* command, const std::string& name, const std::
                          auto& to) {
   const auto set = [name, &to](const std::string& text) { to = ParseDuration(name, text); };
   return Add(command, name, help, set)->type_name("TIME");
+}
+
+inline transfer::Format ParseFormat(const std::string& text) {
+  if (text == "csv") return transfer::Format::kCsv;
+  if (text == "tsv") return transfer::Format::kTsv;
+  if (text == "jsonl") return transfer::Format::kJsonLines;
+  if (text == "json") return transfer::Format::kJson;
+  throw CLI::ValidationError("--format",
+                             fmt::format("\"{}\" is not csv, tsv, jsonl or json", Printable(text)));
+}
+
+inline char ParseSeparator(const std::string& text) {
+  if (text == "tab" || text == "\\t") return '\t';
+  if (text.size() == 1 && text.find_first_of("\"\r\n") == std::string::npos) return text[0];
+  throw CLI::ValidationError(
+      "--separator",
+      fmt::format("\"{}\" is not tab, or one ASCII character other than a quote", Printable(text)));
+}
+
+inline void AddFileOptions(CLI::App* command, transfer::FileOptions& file) {
+  AddText(command, "--key-column", "A name, or a number from 1; default the first", file.key_column)
+      ->type_name("C");
+  AddText(command, "--value-column", "Default all others, as a hash if there are several",
+          file.value_column)
+      ->type_name("C");
+  CLI::Option* header = command->add_flag_callback(
+      "--header", [&] { file.header = true; }, "The first row names the columns");
+  command->add_flag_callback(
+             "--no-header", [&] { file.header = false; }, "The first row is data")
+      ->excludes(header);
+  Add(command, "--format", "csv, tsv, jsonl or json; default from the name and the text",
+      [&](const std::string& text) { file.format = ParseFormat(text); })
+      ->type_name("F");
+  Add(command, "--separator", "One character, or tab; default from the text",
+      [&](const std::string& text) { file.separator = ParseSeparator(text); })
+      ->type_name("S");
+  AddNumber<uint64_t>(command, "--skip-lines", "The table begins after these", file.skip_lines, 0,
+                      10'000);
+  command->add_flag_callback(
+      "--no-quotes", [&] { file.quotes = false; }, "A quote is a character like any other");
+  AddText(command, "--encoding", "Such as windows-1252; default UTF-8", file.encoding)
+      ->type_name("E");
 }
 
 }  // namespace gyre::cli

@@ -10,6 +10,7 @@
 
 #include "base/limits.h"
 #include "client/cli/terminal.h"
+#include "client/transfer/options.h"
 #include "gyre/client.h"
 
 namespace gyre::v1 {
@@ -58,6 +59,21 @@ struct WatchCommandOptions {
   std::optional<std::string> bookmark_file;
 };
 Exit Watch(const Common& common, const std::string& prefix, const WatchCommandOptions& options);
+
+// import.cc
+struct ImportOptions {
+  std::optional<std::string> source;  // A path, "-" or a URL.
+  transfer::FileOptions file;
+  bool dry_run = false;
+};
+Exit Import(const Common& common, const ImportOptions& options);
+
+// export.cc
+struct ExportOptions {
+  std::string file = "-";
+  std::string prefix;
+};
+Exit Export(const Common& common, const ExportOptions& options);
 
 // look.cc
 Exit ShowStatus(const Common& common);

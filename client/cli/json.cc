@@ -12,7 +12,9 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 // In ASCII, which no terminal obeys.
-void Print(const Json& json) { Say(json.dump(-1, ' ', true, Json::error_handler_t::replace)); }
+void Print(const Json& json, std::FILE* stream = stdout) {
+  Say(stream, json.dump(-1, ' ', true, Json::error_handler_t::replace));
+}
 
 bool IsText(const std::string& bytes) {
   try {
@@ -115,6 +117,21 @@ void PrintWouldDelete(uint64_t count) { Print({{"would_delete", count}}); }
 void PrintCounter(const Counter& counter) {
   Print({{"value", counter.value}, {"revision", counter.revision}});
 }
+
+void PrintImported(std::FILE* stream, const ImportSummary& summary) {
+  Json object = {{"imported", summary.strings + summary.hashes},
+                 {"strings", summary.strings},
+                 {"hashes", summary.hashes},
+                 {"expired", summary.expired}};
+  if (summary.redis) {
+    object["skipped"] = summary.redis->left.other_types;
+    object["too_large"] = summary.redis->left.too_large;
+    object["vanished"] = summary.redis->left.vanished;
+  }
+  Print(object, stream);
+}
+
+void PrintExported(std::FILE* stream, uint64_t keys) { Print({{"exported", keys}}, stream); }
 
 void PrintStatus(const v1::ClusterStatus& status) {
   Json nodes = Json::array();

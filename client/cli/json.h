@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/cli/commands.h"
+#include "client/cli/import.h"
 #include "client/cli/overview.h"
 #include "client/cli/workload.h"
 #include "gyre/client.h"
@@ -22,6 +23,10 @@ void PrintRevision(Revision revision);
 void PrintDeleted(uint64_t deleted);
 void PrintWouldDelete(uint64_t count);
 void PrintCounter(const Counter& counter);
+
+// These go to standard error when the keys take standard output.
+void PrintImported(std::FILE* stream, const ImportSummary& summary);
+void PrintExported(std::FILE* stream, uint64_t keys);
 
 void PrintStatus(const v1::ClusterStatus& status);
 void PrintRing(Epoch epoch, const std::vector<RangeView>& ranges);

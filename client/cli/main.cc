@@ -48,6 +48,8 @@ class CommandLine {
     AddCommon(&app_);
     AddKeyCommands();
     AddPrefixCommands();
+    AddImport();
+    AddExport();
     AddLookCommands();
     AddChangeCommands();
     AddDev();
@@ -210,6 +212,26 @@ class CommandLine {
         ->type_name("FILE");
   }
 
+  void AddImport() {
+    group_ = "Files";
+    CLI::App* import =
+        Command("import", "Load keys from a file or from a live Redis",
+                "gyre import users.csv --key-column email\n  gyre import redis://cache:6379",
+                [this] { return Import(common_, import_); });
+    AddText(import, "SOURCE", "CSV, TSV, JSON Lines, JSON, a redis:// URL, or - for standard input",
+            import_.source);
+    import->add_flag("--dry-run", import_.dry_run, "Print the keys as JSON Lines instead");
+    AddFileOptions(import, import_.file);
+  }
+
+  void AddExport() {
+    CLI::App* command = Command(
+        "export", "Write keys as JSON Lines, which import takes",
+        "gyre export users.jsonl --prefix user:", [this] { return Export(common_, export_); });
+    AddText(command, "FILE", "Without it, standard output", export_.file);
+    AddText(command, "--prefix", "Only the keys that start with this", export_.prefix);
+  }
+
   void AddLookCommands() {
     group_ = "Looking";
     Command("status", "Show the cluster's health and its nodes", "gyre status --json",
@@ -358,6 +380,8 @@ class CommandLine {
   std::string new_name_;
   double weight_ = 1;
   uint32_t replicas_ = 0;
+  ImportOptions import_;
+  ExportOptions export_;
   DevOptions dev_;
   BenchOptions bench_;
 };

@@ -138,19 +138,22 @@ void Table::Print(std::FILE* stream) const {
 ProgressBar::ProgressBar()
     : next_line_(std::chrono::steady_clock::now() + kPlainProgressInterval) {}
 
-void ProgressBar::Show(std::string_view label, double fraction, std::string_view detail) {
+void ProgressBar::Show(std::string_view label, std::optional<double> fraction,
+                       std::string_view detail) {
   if (!IsTerminal(stderr)) {
     const Instant now = std::chrono::steady_clock::now();
     if (now < next_line_) return;
     next_line_ = now + kPlainProgressInterval;
-    return Say(stderr, fmt::format("{}  {}  {}", label, Percent(fraction), detail));
+    return Say(stderr,
+               fmt::format("{}  {}{}", label, fraction ? Percent(*fraction) + "  " : "", detail));
   }
   // A line that wraps cannot be redrawn, so the bar gives way first, and then the end is cut.
   const size_t width = WidthOfStandardError() - 1;
   const size_t cells = label.size() + detail.size() + 26 <= width ? 20 : 10;
-  const auto filled = static_cast<size_t>(std::clamp(fraction, 0.0, 1.0) * cells);
+  const auto filled = static_cast<size_t>(std::clamp(fraction.value_or(0), 0.0, 1.0) * cells);
   const std::string line =
-      fmt::format("{}  [{:.<{}}]  {}", label, std::string(filled, '#'), cells, detail);
+      fraction ? fmt::format("{}  [{:.<{}}]  {}", label, std::string(filled, '#'), cells, detail)
+               : fmt::format("{}  {}", label, detail);
   Write(stderr, fmt::format("\r{}\033[K", Escaped(line.substr(0, width))));
   drawn_ = true;
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -72,7 +73,8 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() { Erase(); }
 
-  void Show(std::string_view label, double fraction, std::string_view detail);
+  // Where the total is unknown, there is only the text.
+  void Show(std::string_view label, std::optional<double> fraction, std::string_view detail);
   void Erase();
 
  private:

@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "base/limits.h"
@@ -15,13 +14,6 @@ using namespace std::string_literals;
 using nlohmann::json;
 using testing::HasSubstr;
 using testing::Not;
-
-// Runs the command on a terminal, where the user types `typed`.
-Output OnTerminal(const Words& command, std::string_view typed = "") {
-  return Exec({"script", "--quiet", "--return", "--command",
-               fmt::format("'{}'", fmt::join(command, "' '")), "/dev/null"},
-              typed);
-}
 
 TEST(Cli, ValuesPassThroughByteForByte) {
   TestCluster cluster(1, kFewRanges);

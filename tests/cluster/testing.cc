@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <iostream>
 
+#include <fmt/format.h>
+
 #include "base/check.h"
 #include "base/text.h"
 #include "membership/token.h"
@@ -111,6 +113,12 @@ AssertionResult Exited(const Output& output, int status, std::string_view words)
     return AssertionSuccess();
   }
   return AssertionFailure() << output;
+}
+
+Output OnTerminal(const Words& command, std::string_view typed) {
+  return Exec({"script", "--quiet", "--return", "--command",
+               fmt::format("'{}'", fmt::join(command, "' '")), "/dev/null"},
+              typed);
 }
 
 std::string ValueOf(Client& client, std::string_view key) {

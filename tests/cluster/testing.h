@@ -61,6 +61,9 @@ testing::AssertionResult Failed(const absl::Status& status, absl::StatusCode cod
                                 std::string_view words = "");
 testing::AssertionResult Exited(const Output& output, int status, std::string_view words = "");
 
+// Runs the command on a terminal, where the user types `typed`.
+Output OnTerminal(const Words& command, std::string_view typed = "");
+
 // The key's value, or else the name of the status code.
 std::string ValueOf(Client& client, std::string_view key);
 
