@@ -55,6 +55,8 @@ class Validator {
       case Kind::kAddFloat:
       case Kind::kGetFields:
       case Kind::kRemoveFields:
+        // Each name that is asked for makes a part of the answer, as each key does.
+        keys_ += std::max(operation.get_fields().names_size() - 1, 0);
         return AddValue(operation.ByteSizeLong() - KeyOf(operation).size());
       default:
         return;

@@ -28,7 +28,8 @@ absl::Status Refusal(const v1::Result& result) {
       return absl::OutOfRangeError("the sum would be too large to keep");
     case v1::Result::TOO_LARGE:
       return absl::OutOfRangeError(fmt::format(
-          "a value would pass the limit of {}, or the values of one call that of {}; use several",
+          "a value would pass the limit of {}, or one call would write and return over {} or go "
+          "through over 1 GiB; use several",
           FormatBytes(kMaxValueBytes), FormatBytes(kMaxRequestBytes)));
     default:
       return absl::NotFoundError("there is no such key");
