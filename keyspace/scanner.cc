@@ -7,12 +7,15 @@
 #include "base/check.h"
 #include "base/limits.h"
 #include "proto/outcome.h"
+#include "proto/packed_items.h"
 
 namespace gyre::keyspace {
 namespace {
 
 // For one page from each range. More spares the ranges seeks.
-constexpr size_t kReadAheadBytes = 32 * kMiB;
+constexpr size_t kReadAheadBytes = 24 * kMiB;
+// The ranges run low at about the same time, so more also holds up other clients for longer.
+constexpr size_t kReadAheadKeys = size_t{1} << 18;
 constexpr size_t kMaxShareBytes = 1 * kMiB;
 
 // The first page waits for every range, so they are first asked for this little, all together. In
@@ -85,13 +88,13 @@ void Scanner::Merge() {
   size_t bytes = 0;
   while (live_ > 0 && heads_.size() == live_ && page_.size() < kPageKeys && keys_wanted() > 0) {
     Stream& stream = *heads_.front().stream;
-    bytes += FootprintOf(*stream.items.front()) + stream.items.front()->omitted_bytes();
+    bytes += FootprintOf(*stream.head) + stream.head->omitted_bytes();
     if (bytes > kPageBytes && !page_.empty()) return;
 
     std::pop_heap(heads_.begin(), heads_.end());
     heads_.pop_back();
-    page_.push_back(std::move(stream.items.front()));
-    stream.items.pop_front();
+    page_.push_back(std::move(stream.head));
+    --stream.items;
     Offer(stream);
   }
 }
@@ -105,15 +108,23 @@ uint64_t Scanner::keys_wanted() const {
   return request_.limit() - emitted_ - page_.size();
 }
 
+void Scanner::UnpackHead(Stream& stream) {
+  std::string_view rest = std::string_view(stream.packed).substr(stream.unpacked_bytes);
+  stream.head = std::make_unique<v1::Item>();
+  GYRE_CHECK(UnpackItem(rest, *stream.head));
+  stream.unpacked_bytes = stream.packed.size() - rest.size();
+}
+
 // Puts a stream that is out of the heap back in if it can be, and keeps it supplied.
 void Scanner::Offer(Stream& stream) {
-  if (!stream.items.empty()) {
-    heads_.push_back({stream.items.front()->key(), &stream});
+  if (stream.items > 0) {
+    UnpackHead(stream);
+    heads_.push_back({stream.head->key(), &stream});
     std::push_heap(heads_.begin(), heads_.end());
   } else if (!stream.from) {
     --live_;
   }
-  const size_t left = stream.items.size();
+  const size_t left = stream.items;
   // Even past the limit if it is out of items, since a key in `page_` may turn out to be gone.
   const bool low = left == 0 || (left <= stream.last_page_keys / 2 && left < keys_wanted());
   if (low && stream.from && !stream.asking) Ask(stream);
@@ -124,7 +135,8 @@ void Scanner::Ask(Stream& stream) {
   const size_t bytes =
       std::min((first ? kFirstRoundBytes : kReadAheadBytes) / live_, kMaxShareBytes);
   const size_t keys = first ? std::clamp<size_t>(kFirstRoundKeys / live_, 2, kPageKeys)
-                            : std::min(kGrowth * stream.last_page_keys, bytes / stream.item_bytes);
+                            : std::min({kGrowth * stream.last_page_keys, bytes / stream.item_bytes,
+                                        kReadAheadKeys / live_});
   v1::ListRequest list;
   list.mutable_span()->set_range(Raw(stream.range));
   list.mutable_span()->set_prefix(request_.prefix());
@@ -132,6 +144,7 @@ void Scanner::Ask(Stream& stream) {
   list.set_detail(request_.keys_only() ? v1::ListRequest::KEYS : v1::ListRequest::ITEMS);
   list.set_max_keys(std::max<uint64_t>(std::min<uint64_t>(keys, keys_wanted()), 1));
   list.set_max_bytes(bytes);
+  list.set_packed(true);
   list.set_max_contents_bytes(bytes / 2);
 
   stream.asking = true;
@@ -143,7 +156,7 @@ void Scanner::Ask(Stream& stream) {
 
 void Scanner::OnPage(Stream& stream, uint64_t asked_in_call, v1::Response& response) {
   stream.asking = false;
-  const bool awaited = stream.items.empty();
+  const bool awaited = stream.items == 0;
   if (absl::Status status = StatusOf(v1::Operation::kList, response); !status.ok()) {
     if (!awaited) return;
     // What failed for an earlier call says little about now.
@@ -156,13 +169,12 @@ void Scanner::OnPage(Stream& stream, uint64_t asked_in_call, v1::Response& respo
   v1::Page& page = *response.mutable_results(0)->mutable_page();
   stream.from.reset();
   if (page.has_resume_at()) stream.from = std::move(*page.mutable_resume_at());
-  if (const int count = page.items_size(); count > 0) {
-    std::vector<v1::Item*> items(count);
-    page.mutable_items()->ExtractSubrange(0, count, items.data());
-    size_t bytes = 0;
-    for (v1::Item* item : items) bytes += FootprintOf(*stream.items.emplace_back(item));
-    stream.last_page_keys = count;
-    stream.item_bytes = bytes / count;
+  if (page.count() > 0) {
+    stream.packed =
+        stream.packed.substr(std::exchange(stream.unpacked_bytes, 0)) + page.packed_items();
+    stream.items += page.count();
+    stream.last_page_keys = page.count();
+    stream.item_bytes = page.packed_items().size() / page.count();
   }
   if (!awaited) return;
   Offer(stream);

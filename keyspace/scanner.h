@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -35,7 +34,11 @@ class Scanner : public std::enable_shared_from_this<Scanner> {
 
   struct Stream {
     RangeId range{};
-    std::deque<ItemPtr> items;
+    // Items wait packed, since a message for each would scatter a million allocations over memory.
+    ItemPtr head;  // Null if there are none.
+    std::string packed;
+    size_t unpacked_bytes = 0;        // At the front of `packed`.
+    size_t items = 0;                 // With the head.
     std::optional<std::string> from;  // Unset once the range has given all that it has.
     bool asking = false;
     size_t last_page_keys = 0;
@@ -58,6 +61,7 @@ class Scanner : public std::enable_shared_from_this<Scanner> {
   void Ask(Stream& stream);
   void OnPage(Stream& stream, uint64_t asked_in_call, v1::Response& response);
   void Offer(Stream& stream);
+  static void UnpackHead(Stream& stream);
 
   void FetchOmitted(ItemPtr& item);
   void OnFetched(ItemPtr& item, v1::Response& response);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "proto/packed_items.h"
 #include "server/data/draft.h"
 
 namespace gyre::data {
@@ -42,10 +43,8 @@ void AddDelete(std::string_view key, v1::Entry& entry) {
 
 size_t AtMost(size_t asked, size_t most) { return asked == 0 ? most : std::min(asked, most); }
 
-// Returns the bytes that it added.
-size_t AddItem(const v1::ListRequest& list, std::string_view key, Value value, v1::Page& page) {
-  if (list.detail() == v1::ListRequest::COUNT) return 0;
-  v1::Item& item = *page.add_items();
+// Returns the bytes that it put in.
+size_t FillItem(const v1::ListRequest& list, std::string_view key, Value value, v1::Item& item) {
   if (list.detail() == v1::ListRequest::KEYS) {
     item.set_key(key.data(), key.size());
     item.set_type(value.type);
@@ -58,11 +57,22 @@ size_t AddItem(const v1::ListRequest& list, std::string_view key, Value value, v
   return key.size() + value.data.size();
 }
 
+size_t AddItem(const v1::ListRequest& list, std::string_view key, const Value& value,
+               v1::Item& scratch, v1::Page& page) {
+  if (list.detail() == v1::ListRequest::COUNT) return 0;
+  if (!list.packed()) return FillItem(list, key, value, *page.add_items());
+  scratch.Clear();
+  const size_t bytes = FillItem(list, key, value, scratch);
+  PackItem(scratch, *page.mutable_packed_items());
+  return bytes;
+}
+
 }  // namespace
 
 void List(const v1::ListRequest& list, const Subject& subject, v1::Entry& entry, v1::Page& page) {
   const size_t most_keys = AtMost(list.max_keys(), kMostListedKeys);
   const size_t most_bytes = AtMost(list.max_bytes(), kMostPageBytes);
+  v1::Item scratch;
   size_t bytes = 0;
   size_t bytes_passed = 0;
   const auto visit = [&](std::string_view key, const Value& value) {
@@ -71,7 +81,7 @@ void List(const v1::ListRequest& list, const Subject& subject, v1::Entry& entry,
       AddDelete(key, entry);
     } else {
       page.set_count(page.count() + 1);
-      bytes += AddItem(list, key, value, page);
+      bytes += AddItem(list, key, value, scratch, page);
     }
     return page.count() < most_keys && bytes < most_bytes && bytes_passed < kMostBytesPassed &&
            std::cmp_less(entry.rows_size(), kMostListedKeys);

@@ -41,8 +41,10 @@ rocksdb::Allocator* AllocatorOf(rocksdb::Arena* arena) {
   return reinterpret_cast<rocksdb::Allocator*>(arena);
 }
 
-// The writer sorts a generation's entries this many at a time, so that no reader has to sort more.
-constexpr size_t kRunEntries = 2048;
+// The writer sorts a generation's entries in runs, and a reader has to sort only what is left over.
+// Runs start short, since a scan's first page seeks in every range, and grow so that they stay few.
+constexpr size_t kFirstRunEntries = 64;
+constexpr size_t kLongestRunEntries = 2048;
 constexpr size_t kMemtableBytesPerBucket = 256;
 // Its share of the buckets, and its place on a shelf with room to grow.
 constexpr size_t kEntryOverhead = 16;
@@ -64,7 +66,8 @@ class Shelves {
     std::unique_lock lock(mutex_);
     Shelf& shelf = shelves_[generation];
     shelf.unsorted.push_back(entry);
-    if (shelf.unsorted.size() < kRunEntries) return;
+    const size_t run_entries = kFirstRunEntries * (1 + shelf.sorted_runs.size() / 2);
+    if (shelf.unsorted.size() < std::min(run_entries, kLongestRunEntries)) return;
 
     // Only this thread changes the shelves, so it need not keep readers out while it sorts.
     lock.unlock();

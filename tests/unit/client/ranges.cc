@@ -6,6 +6,7 @@
 #include "membership/phases.h"
 #include "membership/planner.h"
 #include "proto/operation.h"
+#include "proto/packed_items.h"
 
 namespace gyre::keyspace {
 
@@ -94,7 +95,7 @@ void Ranges::List(const v1::ListRequest& list, v1::Page& page) {
        next != items.end() && next->first.starts_with(span.prefix()); ++next) {
     if (page.count() == max_keys || bytes >= max_bytes) return page.set_resume_at(next->first);
     page.set_count(page.count() + 1);
-    v1::Item& item = *page.add_items();
+    v1::Item item;
     item.set_key(next->first);
     const std::string& value = next->second.value();
     if (list.detail() == v1::ListRequest::ITEMS) {
@@ -103,6 +104,11 @@ void Ranges::List(const v1::ListRequest& list, v1::Page& page) {
       omitted ? item.set_omitted_bytes(value.size()) : item.set_value(value);
     }
     bytes += item.key().size() + item.value().size();
+    if (list.packed()) {
+      PackItem(item, *page.mutable_packed_items());
+    } else {
+      *page.add_items() = item;
+    }
   }
 }
 
