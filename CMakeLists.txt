@@ -22,6 +22,13 @@ pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 pkg_check_modules(rapidjson REQUIRED IMPORTED_TARGET RapidJSON)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
+# For our programs only: the SDK leaves the choice to its user.
+add_library(gyre_allocator INTERFACE)
+if(NOT GYRE_SANITIZE)
+  pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+  target_link_libraries(gyre_allocator INTERFACE PkgConfig::jemalloc)
+endif()
+
 add_subdirectory(base)
 add_subdirectory(proto)
 add_subdirectory(membership)

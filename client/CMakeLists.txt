@@ -20,4 +20,5 @@ gyre_library(gyre_cli FOLDERS cli
 
 add_executable(gyre cli/main.cc)
 target_compile_definitions(gyre PRIVATE GYRE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(gyre PRIVATE gyre_cli absl::synchronization absl::time CLI11::CLI11)
+target_link_libraries(gyre PRIVATE
+  gyre_allocator gyre_cli absl::synchronization absl::time CLI11::CLI11)

@@ -8,7 +8,8 @@ protobuf_generate(TARGET peer_bench PROTOS peers/etcd.proto LANGUAGE grpc
   GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
   PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
 target_include_directories(peer_bench SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(peer_bench PRIVATE gyre_cli gyre_grpc absl::synchronization CLI11::CLI11)
+target_link_libraries(peer_bench PRIVATE
+  gyre_allocator gyre_cli gyre_grpc absl::synchronization CLI11::CLI11)
 
 find_package(Python3 3.11 REQUIRED)
 add_test(NAME compare_test COMMAND Python3::Interpreter -m unittest compare.compare_test

@@ -198,6 +198,11 @@ CASES = [
     *(Case(f"threads-{threads}", f"SET, pipelines of 16, one node, `--threads {threads}`", "SET",
            group="threads", setup=Setup(nodes=1, threads=threads), pipeline=16)
       for threads in (1, 2)),
+    # Most of these reads go to RocksDB, so the loop does nearly all of the work.
+    *(Case(f"threads-get-{threads}",
+           f"GET, pipelines of 16, one node, `--memory 128MiB --threads {threads}`",
+           group="threads", setup=Setup(nodes=1, memory=128 * MIB, threads=threads), pipeline=16)
+      for threads in (1, 2)),
 ]
 # fmt: on
 
