@@ -47,13 +47,15 @@ void CountPrefix(Gateway& gateway, std::string_view prefix, std::chrono::millise
 }
 
 void DeletePrefix(Gateway& gateway, const v1::DeletePrefixRequest& request,
-                  std::chrono::milliseconds timeout, Counted done) {
+                  std::chrono::milliseconds timeout, Counted done,
+                  absl::AnyInvocable<absl::Status(v1::Page&)> go_on) {
   if (request.prefix().empty() && !request.everything()) {
     return done(NotApplied(absl::InvalidArgumentError(
         "an empty prefix would delete every key; set `everything` if that is meant")));
   }
   Walk walk;
   walk.timeout = timeout;
+  walk.on_page = std::move(go_on);
   walk.operation.mutable_clear()->set_count(true);
   walk.operation.mutable_clear()->mutable_span()->set_prefix(request.prefix());
   WalkPrefix(gateway, request.prefix(), std::move(walk), std::move(done));

@@ -19,10 +19,12 @@ absl::StatusOr<std::vector<RangeId>> FindRanges(Gateway& gateway, std::string_vi
 // About how much memory the item takes, which is several times its size on the wire if it is small.
 size_t FootprintOf(const v1::Item& item);
 
-// Both go range by range, and end as RunWalk does. `timeout` is for each request.
+// Both go range by range, and end as RunWalk does. `timeout` is for each request. A delete stops
+// once `go_on`, if it is set, returns an error.
 void CountPrefix(Gateway& gateway, std::string_view prefix, std::chrono::milliseconds timeout,
                  Counted done);
 void DeletePrefix(Gateway& gateway, const v1::DeletePrefixRequest& request,
-                  std::chrono::milliseconds timeout, Counted done);
+                  std::chrono::milliseconds timeout, Counted done,
+                  absl::AnyInvocable<absl::Status(v1::Page&)> go_on = nullptr);
 
 }  // namespace gyre::keyspace

@@ -30,7 +30,7 @@ class Walker : public std::enable_shared_from_this<Walker> {
     if (status_.ok()) return done_(count_);
     if (!may_have_cleared_ || absl::IsUnknown(status_)) return done_(status_);
     done_(OutcomeUnknown(
-        fmt::format("some ranges were cleared, and then one was {}", MessageOf(status_))));
+        fmt::format("some ranges were cleared, and the rest were {}", MessageOf(status_))));
   }
 
  private:
@@ -59,8 +59,8 @@ class Walker : public std::enable_shared_from_this<Walker> {
 
   void OnPage(RangeId range, v1::Page& page) {
     count_ += page.count();
-    if (page.has_resume_at()) Send(range, page.resume_at());
     if (walk_.on_page != nullptr) status_ = walk_.on_page(page);
+    if (status_.ok() && page.has_resume_at()) Send(range, page.resume_at());
   }
 
   Gateway& gateway_;

@@ -15,7 +15,6 @@ constexpr Duration kShortestWait = 4s;
 constexpr Duration kWaitStep = 2ms;
 constexpr int kWaitSteps = 1024;
 
-constexpr size_t kMaxArrivedBytes = 16 * kMiB;
 constexpr size_t kTakenBytes = 3 * kMiB;  // gRPC clients take 4 MiB unless they are told otherwise.
 // A range that had this much to tell may have more.
 constexpr size_t kLargePageBytes = 256 * kKiB;
@@ -28,14 +27,14 @@ absl::Status BadBookmark(const char* reason) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Watcher>> Watcher::Start(Gateway& gateway,
-                                                        const v1::WatchRequest& request,
-                                                        Wake wake) {
+                                                        const v1::WatchRequest& request, Wake wake,
+                                                        size_t max_bytes) {
   absl::StatusOr<std::vector<RangeId>> ranges =
       FindRanges(gateway, request.has_key() ? request.key() : request.prefix());
   if (!ranges.ok()) return ranges.status();
   if (request.has_key()) *ranges = {gateway.ring()->RangeOf(request.key())};
 
-  std::shared_ptr<Watcher> watcher(new Watcher(gateway, request, std::move(wake)));
+  std::shared_ptr<Watcher> watcher(new Watcher(gateway, request, std::move(wake), max_bytes));
   for (const RangeId id : *ranges) watcher->ranges_.emplace_back().id = id;
   if (request.bookmark().empty()) {
     watcher->unplaced_ = ranges->size();
@@ -46,8 +45,11 @@ absl::StatusOr<std::shared_ptr<Watcher>> Watcher::Start(Gateway& gateway,
   return watcher;
 }
 
-Watcher::Watcher(Gateway& gateway, const v1::WatchRequest& request, Wake wake)
-    : gateway_(gateway), cluster_(gateway.ring()->cluster()), wake_(std::move(wake)) {
+Watcher::Watcher(Gateway& gateway, const v1::WatchRequest& request, Wake wake, size_t max_bytes)
+    : gateway_(gateway),
+      cluster_(gateway.ring()->cluster()),
+      wake_(std::move(wake)),
+      max_bytes_(max_bytes) {
   poll_.set_prefix(request.has_key() ? request.key() : request.prefix());
   poll_.set_exact(request.has_key());
 }
@@ -147,7 +149,7 @@ void Watcher::OnResponse(Range& range, Pace pace, v1::Response& response) {
 
 void Watcher::OnPage(Range& range, v1::Page& page) {
   // Polls that were waiting cannot be called back, but what they bring can be asked for again.
-  if (!page.items().empty() && arrived_bytes_ >= kMaxArrivedBytes) return behind_.push_back(&range);
+  if (!page.items().empty() && arrived_bytes_ >= max_bytes_) return behind_.push_back(&range);
 
   if (!range.seq) --unplaced_;
   range.seq = page.seq();
@@ -160,7 +162,7 @@ void Watcher::OnPage(Range& range, v1::Page& page) {
   }
   if (range.pages == 0) range.taken = *range.seq;
 
-  if (bytes >= kLargePageBytes || arrived_bytes_ >= kMaxArrivedBytes) {
+  if (bytes >= kLargePageBytes || arrived_bytes_ >= max_bytes_) {
     return behind_.push_back(&range);
   }
   Poll(range, Pace::kWait);
@@ -168,7 +170,7 @@ void Watcher::OnPage(Range& range, v1::Page& page) {
 
 void Watcher::CatchUp() {
   while (end_.ok() && !behind_.empty() && catching_up_ < kCatchingUpAtOnce &&
-         arrived_bytes_ < kMaxArrivedBytes) {
+         arrived_bytes_ < max_bytes_) {
     Poll(*behind_.front(), Pace::kCatchUp);
     behind_.pop_front();
   }

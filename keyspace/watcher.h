@@ -15,8 +15,8 @@ namespace gyre::keyspace {
 // The committed changes to a key or a prefix, each key's in revision order, from a poll that waits
 // at each range. It rides out failovers, moves and outages for as long as they take.
 //
-// It stops polling while the consumer is 16 MiB behind, and then gets each changed key's latest
-// state. It may be dropped at any time; its last polls then end unheard.
+// It stops polling while the consumer is `max_bytes` behind, and then gets each changed key's
+// latest state. It may be dropped at any time; its last polls then end unheard.
 class Watcher : public std::enable_shared_from_this<Watcher> {
  public:
   using Wake = absl::AnyInvocable<void()>;
@@ -24,7 +24,8 @@ class Watcher : public std::enable_shared_from_this<Watcher> {
   // `wake` runs when the watch is in place, has changes or has ended, and never inside a call to
   // the watcher. InvalidArgument if the bookmark is malformed, or from another cluster.
   static absl::StatusOr<std::shared_ptr<Watcher>> Start(Gateway& gateway,
-                                                        const v1::WatchRequest& request, Wake wake);
+                                                        const v1::WatchRequest& request, Wake wake,
+                                                        size_t max_bytes = 16 * kMiB);
 
   // Every change from now on will be seen. Bookmark needs this.
   bool in_place() const { return unplaced_ == 0; }
@@ -58,7 +59,7 @@ class Watcher : public std::enable_shared_from_this<Watcher> {
 
   enum class Pace { kWait, kCatchUp };
 
-  Watcher(Gateway& gateway, const v1::WatchRequest& request, Wake wake);
+  Watcher(Gateway& gateway, const v1::WatchRequest& request, Wake wake, size_t max_bytes);
 
   absl::Status Resume(const std::string& bookmark);
   void Poll(Range& range, Pace pace);
@@ -70,6 +71,7 @@ class Watcher : public std::enable_shared_from_this<Watcher> {
   const ClusterId cluster_;
   v1::PollRequest poll_;
   Wake wake_;
+  const size_t max_bytes_;
 
   // Until the watch ends, each has a poll in flight or is in one of the two lists.
   std::vector<Range> ranges_;

@@ -4,8 +4,11 @@
 #include <cstring>
 #include <fstream>
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include "base/descriptor.h"
 #include "base/text.h"
 #include "client/cli/cluster.h"
 #include "client/cli/commands.h"
@@ -31,16 +34,22 @@ absl::StatusOr<std::string> LoadBookmark(const std::string& path) {
   file.read(bookmark.data(), bookmark.size());
   if (!file.is_open() || file.bad()) return FileError("read", path);
   bookmark.resize(file.gcount());
+  if (bookmark.empty()) {
+    return absl::InvalidArgumentError(fmt::format(
+        "the bookmark in \"{}\" is empty; delete the file to watch from now", Printable(path)));
+  }
   return bookmark;
 }
 
 // By renaming, so that the command may be killed at any moment.
 absl::Status SaveBookmark(const std::string& path, const std::string& bookmark) {
   const std::string draft = path + ".new";
-  std::ofstream file(draft, std::ios::binary);
-  file << bookmark;
-  file.close();
-  if (!file || std::rename(draft.c_str(), path.c_str()) != 0) return FileError("write", path);
+  const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file.valid() ||
+      ::write(file.get(), bookmark.data(), bookmark.size()) != std::ssize(bookmark) ||
+      ::fsync(file.get()) != 0 || std::rename(draft.c_str(), path.c_str()) != 0) {
+    return FileError("write", path);
+  }
   return absl::OkStatus();
 }
 

@@ -141,12 +141,14 @@ void Input::Decode() {
   const size_t before = text_.size();
   char* from = bytes_.data();
   size_t left = bytes_.size();
-  size_t room = 4 * left;
+  size_t room = 4 * (left + 1);
   text_.resize(before + room);
   char* to = text_.data() + before;
   const bool illegal =
       iconv(converter_.get(), &from, &left, &to, &room) == static_cast<size_t>(-1) &&
       errno == EILSEQ;
+  // Some decoders hold a letter back, in case an accent follows.
+  if (ended_) iconv(converter_.get(), nullptr, nullptr, &to, &room);
   text_.resize(text_.size() - room);
   bytes_.erase(0, bytes_.size() - left);
 

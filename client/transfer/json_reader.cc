@@ -247,10 +247,15 @@ absl::Status JsonReader::Read(Input& input, Sink sink) const {
   };
   const auto on_end = [&](uint64_t line) {
     Item item;
+    // Naming an export's own members changes nothing, or its deadlines would become fields.
+    const bool exported =
+        (!key_member_ && !value_member_) ||
+        (SameName(key_member_.value_or("key"), "key") &&
+         SameName(value_member_.value_or("value"), "value") &&
+         std::ranges::all_of(members, [](const Member& each) { return MeaningOf(each.name); }));
     absl::Status status =
-        key_member_ || value_member_
-            ? FromColumns(members, key_member_.value_or("key"), value_member_, item)
-            : FromExported(members, item);
+        exported ? FromExported(members, item)
+                 : FromColumns(members, key_member_.value_or("key"), value_member_, item);
     members.clear();
     return deliver(line, std::move(status), std::move(item));
   };

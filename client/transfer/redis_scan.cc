@@ -85,17 +85,25 @@ class Scan {
 
   std::vector<Key> Measured(std::vector<Key> keys) {
     const auto command = [](const Key& key) { return key.hash ? "HLEN" : "STRLEN"; };
-    for (const Key& key : keys) Begin({command(key), key.name});
+    for (const Key& key : keys) {
+      Begin({command(key), key.name});
+      if (key.hash) Begin({"MEMORY", "USAGE", key.name, "SAMPLES", "0"});
+    }
     std::vector<Key> fitting;
     for (Key& key : keys) {
       const Reply reply = ReceiveFirst();
+      const Reply usage = key.hash ? ReceiveFirst() : nullptr;
       if (!Usable(reply.get(), command(key), REDIS_REPLY_INTEGER, key)) continue;
       const auto length = static_cast<size_t>(reply->integer);
-      if (length > kMaxValueBytes / (key.hash ? kLeastFieldBytes : 1)) {
+      // Hosted servers may refuse MEMORY, which leaves only the number of fields to go by.
+      const size_t used =
+          usage != nullptr && usage->type == REDIS_REPLY_INTEGER ? usage->integer : 0;
+      if (length > kMaxValueBytes / (key.hash ? kLeastFieldBytes : 1) ||
+          used > 2 * kMaxValueBytes + length * kUsualFieldBytes) {
         CountTooLarge(key.name);
         continue;
       }
-      key.bytes = key.hash ? length * kUsualFieldBytes : length;
+      key.bytes = key.hash ? std::max(used, length * kUsualFieldBytes) : length;
       fitting.push_back(std::move(key));
     }
     return fitting;

@@ -47,7 +47,11 @@ std::string RedisUrl::Address() const {
 
 bool IsUrl(std::string_view text) {
   const size_t end = text.find("://");
-  return end != kNone && std::all_of(text.begin(), text.begin() + end, absl::ascii_isalpha);
+  const auto in_scheme = [](char c) { return absl::ascii_isalnum(c) || c == '+' || c == '-'; };
+  if (end != kNone && std::all_of(text.begin(), text.begin() + end, in_scheme)) return true;
+  // A mistyped one must not be shown as a file's name, with its password.
+  return absl::StartsWithIgnoreCase(ToAbsl(text), "redis") && text.find(':') != kNone &&
+         text.rfind('@') != kNone;
 }
 
 absl::StatusOr<RedisUrl> ParseRedisUrl(std::string_view text) {

@@ -81,12 +81,11 @@ void FindTop(Sample& sample, const FileOptions& options) {
   }
   // Such a block may as well be a table of its own.
   if (wide_rows_in_title > 1) return DoubtTitle(sample, sample.top);
-  // "name," may as well be a header, as the second of two columns needs no name.
+  // "sku," or "sku,name," may as well be a header, as its last column needs no name.
   const size_t top = sample.top;
-  if (options.header == true && top > 0 && Extent(rows[top]) == 2 && !FollowsGap(rows, top) &&
-      rows[top - 1].cells.size() > 1) {
-    DoubtTitle(sample, top);
-  }
+  if (top == 0 || rows[top - 1].cells.size() < Extent(rows[top])) return;
+  const bool lacks_only_last = Extent(rows[top - 1]) + 1 == Extent(rows[top]);
+  if (lacks_only_last && (options.header == true || Extent(rows[top]) > 2)) DoubtTitle(sample, top);
 }
 
 Sample Split(std::string_view head, const Dialect& dialect, const FileOptions& options) {

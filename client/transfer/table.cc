@@ -42,11 +42,16 @@ absl::StatusOr<bool> HasHeader(const Sample& sample, const FileOptions& options)
 absl::StatusOr<size_t> FindColumn(const Sample& sample, const std::string& column, bool header) {
   const Row& top = sample.rows[sample.top];
   const std::optional<size_t> numbered = sample.Numbered(column);
-  if (numbered && *numbered < top.cells.size()) return *numbered;
-
   std::vector<size_t> matches;
   for (size_t i = 0; header && i < top.cells.size(); ++i) {
     if (SameName(top.cells[i], column)) matches.push_back(i);
+  }
+  if (numbered && *numbered < top.cells.size()) {
+    if (matches.empty() || matches[0] == *numbered) return *numbered;
+    return BadLine(top.line,
+                   fmt::format("{} is the number of one column and the name of column {}. "
+                               "Rename that one",
+                               column, matches[0] + 1));
   }
   if (matches.size() == 1) return matches[0];
   return BadLine(top.line,
@@ -104,6 +109,11 @@ absl::Status Table::ChooseColumns(const Sample& sample, const FileOptions& optio
   top_line_ = top.line;
   may_fill_ = ColumnsInUse(sample);
   min_cells_ = may_fill_.rend() - std::find(may_fill_.rbegin(), may_fill_.rend(), true);
+  // Some programs end every row with a separator. One that only some rows have is in a cell.
+  const auto data = std::span(sample.rows).subspan(sample.top + 1);
+  const auto width = [](const Row& row) { return row.cells.size(); };
+  max_cells_ =
+      std::max(top.cells.size(), data.empty() ? 0 : width(std::ranges::min(data, {}, width)));
 
   if (options.key_column) {
     const absl::StatusOr<size_t> key = FindColumn(sample, *options.key_column, header);
@@ -172,6 +182,11 @@ absl::StatusOr<Item> Table::ItemOf(Row& row) const {
                    fmt::format("{} is in column {}, where line {} has nothing. Put quotes "
                                "around a cell that holds the separator",
                                Quoted(cells[i]), i + 1, top_line_));
+  }
+  if (cells.size() > max_cells_) {
+    return BadLine(row.line, fmt::format("{} has more cells than the other rows. Put quotes around "
+                                         "a cell that holds the separator",
+                                         Shown(row, dialect_)));
   }
   if (IsBlank(cells[key_])) {
     return BadLine(row.line, fmt::format("the key, in column {}, is empty. Fill it in, or choose "

@@ -45,6 +45,7 @@ class Table {
   Dialect dialect_;
   uint64_t top_line_ = 0;
   size_t min_cells_ = 0;
+  size_t max_cells_ = 0;
   std::vector<bool> may_fill_;  // By column. Text anywhere else would be lost.
   size_t key_ = 0;
   std::vector<Column> values_;  // One is a string, and more are a hash.

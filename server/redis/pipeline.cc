@@ -136,6 +136,11 @@ void Pipeline::OnResponse(SlotNumber first, const v1::Response& response) {
     });
   }
 
+  // If each waited its turn to fail, the last would be applied long after its client had given up.
+  while (front != 0 && !status.ok() && response.outcome() != v1::Response::INVALID) {
+    Answer(std::exchange(front, slot(front).next),
+           [&](Reply reply) { reply.Error(Translate(NotApplied(response.reason()))); });
+  }
   for (SlotNumber rest = front; rest != 0 && slot(rest).state == Slot::State::kSent;
        rest = slot(rest).next) {
     slot(rest).state = Slot::State::kWaiting;

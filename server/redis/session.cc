@@ -71,7 +71,9 @@ void Session::Accept(Args& args) {
   const Command& command = **found;
   absl::Status status;
   if (transaction.open() && command.access != Access::kControl) {
-    status = transaction.Queue(command, args);
+    // A transaction must not overtake a redirected command either.
+    const bool behind = command.keys.CountAmong(args.size()) > 0 && redirected_ == TokenOf(args[1]);
+    status = behind ? Moved(*redirected_) : transaction.Queue(command, args);
     if (status.ok()) pipeline_.AddSimple("QUEUED");
   } else if (command.handler.parse != nullptr) {
     status = AcceptOperation(command, args);
@@ -119,7 +121,11 @@ absl::Status Session::Redirect(const v1::Operation& operation, RangeId range) {
 
   announced_ = map;
   redirected_ = token;
-  const SlotMap::Node& owner = map->OwnerOf(range);
+  return Moved(token);
+}
+
+absl::Status Session::Moved(Token token) {
+  const SlotMap::Node& owner = announced_->OwnerOf(connection_.backend.ring()->RangeOf(token));
   return Error("MOVED {} {}:{}", Raw(token), owner.host, owner.port);
 }
 

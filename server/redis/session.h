@@ -47,6 +47,7 @@ class Session : public runtime::Session {
   void Refuse(std::string_view error);
   absl::Status AcceptOperation(const Command& command, Args& args);
   absl::Status Redirect(const v1::Operation& operation, RangeId range);
+  absl::Status Moved(Token token);
 
   // False while a command that runs alone holds up the rest.
   bool AdvanceAlone();

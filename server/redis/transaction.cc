@@ -7,6 +7,17 @@
 #include "server/redis/arguments.h"
 
 namespace gyre::redis {
+namespace {
+
+// Wording one of their replies can take a millisecond, and EXEC words all in one turn of the loop.
+constexpr size_t kMostCostlySteps = 256;
+
+bool IsCostly(const Command& command) {
+  return command.name == "hrandfield" || command.name == "hscan" ||
+         command.name.starts_with("config") || command.name.starts_with("command");
+}
+
+}  // namespace
 
 absl::Status Transaction::Queue(const Command& command, Args& args) {
   if (command.handler.start != nullptr) {
@@ -14,6 +25,11 @@ absl::Status Transaction::Queue(const Command& command, Args& args) {
                  command.name);
   }
   if (aborted_) return absl::OkStatus();
+  if (IsCostly(command) && ++costly_steps_ > kMostCostlySteps) {
+    return Error(
+        "ERR a transaction takes up to {} of HRANDFIELD, HSCAN, CONFIG and COMMAND; split it",
+        kMostCostlySteps);
+  }
   absl::Status status =
       Count(BytesHeldBy(args), std::max<size_t>(command.keys.CountAmong(args.size()), 1));
   if (status.ok()) steps_.push_back({&command, std::move(args)});

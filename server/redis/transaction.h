@@ -49,6 +49,7 @@ class Transaction {
   std::map<std::string, uint64_t> watched_;
   size_t bytes_ = 0;
   size_t keys_ = 0;
+  size_t costly_steps_ = 0;
 };
 
 }  // namespace gyre::redis

@@ -77,6 +77,11 @@ void Run(keyspace::Gateway& gateway, v1::DeletePrefixRequest& request,
         v1::DeletePrefixResponse answer;
         answer.set_deleted(*deleted);
         reply(std::move(answer));
+      },
+      // A caller that has given up may write these keys again.
+      [timeout, deadline = std::chrono::steady_clock::now() + timeout](const v1::Page&) {
+        if (timeout == 0ms || std::chrono::steady_clock::now() < deadline) return absl::OkStatus();
+        return NotApplied("the call's deadline came; allow longer");
       });
 }
 

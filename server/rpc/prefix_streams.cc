@@ -30,7 +30,9 @@ void WatchStream::Produce() {
     return End(ToGrpc(NotApplied(absl::InvalidArgumentError("a watch needs a key or a prefix"))));
   }
   if (watcher_ == nullptr) {
-    auto started = keyspace::Watcher::Start(gateway_, request_, [this] { Advance(); });
+    constexpr size_t kWaitingBytes = 1 * kMiB;  // A node may carry hundreds of watches.
+    auto started =
+        keyspace::Watcher::Start(gateway_, request_, [this] { Advance(); }, kWaitingBytes);
     if (!started.ok()) return End(ToGrpc(started.status()));
     watcher_ = *std::move(started);
   }

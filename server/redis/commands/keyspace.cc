@@ -111,7 +111,12 @@ absl::StatusOr<Scan> ParseScan(const Call& call, SlotMapPtr& map) {
 
   Backend& backend = call.connection.backend;
   const std::optional<Cursors::Place> place = backend.shared().cursors.Find(*cursor);
-  if (map != nullptr && place.has_value() && place->map != nullptr) map = place->map;
+  if (map != nullptr && *cursor != 0) {
+    if (!place.has_value() || place->map == nullptr) {
+      return Error("ERR this cluster port does not know the cursor; start the scan again from 0");
+    }
+    map = place->map;
+  }
   auto ranges = RangesOf(call.connection, map, options->match.prefix());
   if (!ranges.ok()) return ranges.status();
   const uint64_t first = Cursors::RangeOf(*cursor);

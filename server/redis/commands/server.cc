@@ -76,7 +76,10 @@ absl::Status ConfigGet(const Call& call) {
   if (absl::Status status = CheckFewArguments(call.args); !status.ok()) return status;
   Pairs rest = Settings(call.connection);
   Pairs matches;
+  size_t bytes = 0;
   for (const std::string& text : std::span(call.args).subspan(2)) {
+    bytes += text.size() + 1;
+    if (bytes > 4 * Glob::kMaxWildBytes) return Error("ERR the patterns pass 4 KiB; ask for fewer");
     const absl::StatusOr<Glob> pattern = Glob::Compile(absl::AsciiStrToLower(text));
     if (!pattern.ok()) return pattern.status();
     const auto matching = [&](const auto& setting) { return pattern->Matches(setting.first); };

@@ -214,6 +214,30 @@ TEST_F(RedisKeyspace, MovedComesOnceForEachMapAndReordersNoKey) {
   EXPECT_EQ(cluster_port_("MULTI\nINCR " + key + "\nEXEC"), "+OK +QUEUED *1 :3");
   EXPECT_EQ(cluster_port_("INCR " + key), moved);
   EXPECT_EQ(cluster_port_("INCR " + key), ":4");
+
+  cluster_port_.map = MapOf(RoutesOf(3));
+  EXPECT_THAT(cluster_port_(fmt::format("INCR {0}\nMULTI\nDEL {0}\nEXEC", key)),
+              testing::StartsWith(moved + " +OK " + moved + " -EXECABORT"));
+}
+
+TEST_F(RedisKeyspace, AClusterPortRefusesACursorWhoseSlotsItCannotKnow) {
+  cluster_port_.map = MapOf(RoutesOf(3));
+  EXPECT_THAT(cluster_port_("SCAN 12345"), testing::HasSubstr("start the scan again"));
+}
+
+TEST_F(RedisKeyspace, ATransactionTakesFewCommandsThatMakeMuchOfLittle) {
+  std::string commands = "MULTI";
+  for (int i = 0; i < 257; ++i) commands += "\nHRANDFIELD h -100000";
+  EXPECT_THAT(talk(commands + "\nEXEC"), testing::HasSubstr("+QUEUED -ERR a transaction takes"));
+}
+
+TEST_F(RedisKeyspace, CommandsBehindOneThatTimedOutDoNotEachWaitAgain) {
+  talk.session().Receive("SET k 1\nGET k\nSET k 2\n");
+  talk.Fail(0, v1::Response::UNKNOWN, "no leader");
+  EXPECT_EQ(talk.TakeOutput(),
+            "-UNKNOWN outcome unknown: no leader\r\n-TRYAGAIN not applied: no leader\r\n"
+            "-TRYAGAIN not applied: no leader\r\n");
+  EXPECT_TRUE(talk.pending.empty());
 }
 
 TEST_F(RedisKeyspace, ReadsAreStaleOnlyAfterReadonlyOnTheClusterPort) {

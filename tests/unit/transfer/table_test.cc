@@ -172,6 +172,17 @@ TEST(Tables, ABadRowIsRefusedWithItsLine) {
   EXPECT_THAT(Read(std::string(200, '\n') + "key,value\na,1\n"), Refused(201, "--skip-lines"));
 }
 
+TEST(Tables, NothingShiftsOrGoesUnnoticed) {
+  EXPECT_THAT(Read("id,name,city,note\n1,Ada,Rome,\n2,Smith, John,Paris,\n"),
+              Refused(3, "more cells"));
+  EXPECT_THAT(Read("sku,\n\na,1\nb,2\n", {.header = true}), Refused(3, "--skip-lines 0"));
+  EXPECT_THAT(Read("sku,name,\n\n1,Ada,x\n2,Bob,y\n"), Refused(3, "--skip-lines 0"));
+  EXPECT_THAT(Read("id,1,2,3\na,x,y,z\n", {.value_column = "2"}), Refused(1, "name of column 3"));
+  EXPECT_EQ(Read("key,value\na,xyz", {.encoding = "windows-1258"}), "[a]=[xyz]");
+  constexpr std::string_view kExport = R"({"key":"s","value":"v","expires_at":4102444800000})";
+  EXPECT_EQ(Read(kExport, {.key_column = "key"}), Read(kExport));
+}
+
 TEST(Tables, LimitsAreCheckedOnEveryRow) {
   const std::string key(kMaxKeyBytes, 'k');
   const std::string value(kMaxValueBytes, 'v');
