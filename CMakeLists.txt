@@ -34,6 +34,7 @@ add_subdirectory(proto)
 add_subdirectory(membership)
 add_subdirectory(keyspace)
 add_subdirectory(storage)
+add_subdirectory(backup)
 add_subdirectory(server)
 add_subdirectory(client)
 

@@ -16,7 +16,7 @@ target_include_directories(gyre_transfer PUBLIC include)
 
 gyre_library(gyre_cli FOLDERS cli
   PUBLIC gyre_client gyre_client_core gyre_transfer
-  PRIVATE gyre_grpc nlohmann_json::nlohmann_json)
+  PRIVATE gyre_backup gyre_grpc nlohmann_json::nlohmann_json)
 
 add_executable(gyre cli/main.cc)
 target_compile_definitions(gyre PRIVATE GYRE_VERSION="${PROJECT_VERSION}")

@@ -16,7 +16,8 @@ namespace gyre::sdk {
 absl::Status CheckAddress(const std::string& address);
 
 // A channel that shares nothing with earlier ones: no back-off, cached name or dead connection.
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address);
+// With `pings`, calls that have no deadline end within 10 s of the node's going silent.
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, bool pings = false);
 
 // The same code, with a few plain words in place of gRPC's account of a failed connection.
 absl::Status FromGrpc(const grpc::Status& status);

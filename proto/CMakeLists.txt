@@ -1,6 +1,6 @@
 # Messages and services are separate libraries, so that the state machines never see gRPC.
 file(GLOB messages CONFIGURE_DEPENDS gyre/v1/*.proto)
-set(services gyre/v1/admin.proto gyre/v1/kv.proto gyre/v1/peer.proto)
+set(services gyre/v1/admin.proto gyre/v1/backup.proto gyre/v1/kv.proto gyre/v1/peer.proto)
 
 add_library(gyre_proto STATIC)
 protobuf_generate(TARGET gyre_proto PROTOS ${messages})

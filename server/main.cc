@@ -12,6 +12,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "server/daemon/daemon.h"
+#include "server/daemon/salvage.h"
 #include "server/runtime/config.h"
 #include "server/runtime/process.h"
 #include "server/runtime/socket.h"
@@ -60,6 +61,22 @@ void Announce(const Config& config) {
   }
 }
 
+// Storage gets three fifths of the memory. The rest is for queues, of which there are several.
+storage::DataDirectoryOptions StorageOptions(const Config& config, const DescriptorBudget& budget) {
+  return {.memory_bytes = config.memory_bytes / 5 * 3,
+          .open_files = budget.table_files,
+          .create = !config.salvage_to.has_value()};
+}
+
+absl::StatusOr<std::string> OpenAndSalvage(const Config& config) {
+  const auto engine =
+      storage::OpenDataDirectory(config.data_directory, StorageOptions(config, ClaimDescriptors()));
+  if (!engine.ok()) return engine.status();
+  const auto store = storage::Store::Open(**engine, {.cache_bytes = 0});
+  if (!store.ok()) return store.status();
+  return Salvage(**store, *config.salvage_to);
+}
+
 absl::StatusOr<Node::Exit> Serve(const Config& config) {
   const DescriptorBudget descriptors = ClaimDescriptors();
   Poller poller(replication::kTickInterval);
@@ -69,9 +86,7 @@ absl::StatusOr<Node::Exit> Serve(const Config& config) {
   absl::StatusOr<Ports> ports = OpenPorts(config);
   if (!ports.ok()) return ports.status();
 
-  // Storage gets three fifths of the memory. The rest is for queues, of which there are several.
-  const storage::DataDirectoryOptions directory = {.memory_bytes = config.memory_bytes / 5 * 3,
-                                                   .open_files = descriptors.table_files};
+  const storage::DataDirectoryOptions directory = StorageOptions(config, descriptors);
   NodeOptions options = config.node;
   size_t& queue_bytes = options.replication.queue_bytes;
   queue_bytes = std::min(queue_bytes, config.memory_bytes / 16);
@@ -99,6 +114,11 @@ absl::StatusOr<Node::Exit> Serve(const Config& config) {
   return daemon.Run(signals);
 }
 
+int Fail(const absl::Status& status) {
+  fmt::print(stderr, "error: {}\n", MessageOf(status));
+  return EXIT_FAILURE;
+}
+
 int Main(std::span<const char* const> arguments) {
   const absl::StatusOr<Config> config = ParseConfig(arguments);
   if (!config.ok()) {
@@ -112,11 +132,15 @@ int Main(std::span<const char* const> arguments) {
 
   spdlog::set_default_logger(spdlog::stderr_logger_mt("gyred"));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l: %v", spdlog::pattern_time_type::utc);
-  const absl::StatusOr<Node::Exit> exit = Serve(*config);
-  if (!exit.ok()) {
-    fmt::print(stderr, "error: {}\n", MessageOf(exit.status()));
-    return EXIT_FAILURE;
+  if (config->salvage_to.has_value()) {
+    const absl::StatusOr<std::string> summary = OpenAndSalvage(*config);
+    if (!summary.ok()) return Fail(summary.status());
+    fmt::print("{}\n", *summary);
+    return EXIT_SUCCESS;
   }
+
+  const absl::StatusOr<Node::Exit> exit = Serve(*config);
+  if (!exit.ok()) return Fail(exit.status());
   spdlog::log(exit->clean ? spdlog::level::info : spdlog::level::err, "exiting. {}", exit->reason);
   return exit->clean ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -39,11 +39,7 @@ uint64_t Derive(uint64_t seed, std::string_view purpose) {
 }
 
 NodeId LoadOrCreateId(storage::Store& store, uint64_t seed) {
-  if (const std::optional<std::string> stored = store.ReadRecord(kIdRecord)) {
-    const std::optional<int64_t> id = ParseInteger(*stored);
-    GYRE_CHECK(id.has_value());
-    return static_cast<NodeId>(*id);
-  }
+  if (const std::optional<NodeId> stored = StoredId(store)) return *stored;
   const uint64_t id = Derive(seed, "id");
   store.WriteRecord(kIdRecord, std::to_string(static_cast<int64_t>(id)));
   return NodeId{id};
@@ -79,6 +75,14 @@ std::string Summarize(const Ring& ring) {
 }
 
 }  // namespace
+
+std::optional<NodeId> StoredId(const storage::Store& store) {
+  const std::optional<std::string> stored = store.ReadRecord(kIdRecord);
+  if (!stored) return std::nullopt;
+  const std::optional<int64_t> id = ParseInteger(*stored);
+  GYRE_CHECK(id.has_value());
+  return static_cast<NodeId>(*id);
+}
 
 Node::Node(NodeOptions options, storage::Store& store, uint64_t seed)
     : options_(std::move(options)),

@@ -55,6 +55,9 @@ struct NodeOptions {
   std::function<void(absl::AnyInvocable<void()>)> run_aside = [](auto task) { task(); };
 };
 
+// Nothing if no node has run on the store.
+std::optional<NodeId> StoredId(const storage::Store& store);
+
 // All of a node's state machines, wired together: gossip, founding, replication and topology.
 // gyred drives it from an event loop, and the simulator from a schedule. One thread at a time.
 class Node {

@@ -119,6 +119,13 @@ void Store::Apply(RangeId range, const v1::Entry& entry, bool likely_read) {
   journal_->CutChain(held);
 }
 
+void Store::Leap(RangeId range, Seq seq) {
+  Journal::Range& held = journal_->range(range);
+  GYRE_CHECK(seq > held.state.position.seq);
+  journal_->SetPosition(held, {held.state.position.ballot, seq});
+  journal_->CutChain(held);
+}
+
 void Store::Erase(RangeId range) {
   AbandonCopy(range);
   installing_.erase(range);

@@ -102,6 +102,8 @@ class Store {
   // it.
   // Rows that are `likely_read`, as a leader's are, go into the cache.
   void Apply(RangeId range, const v1::Entry& entry, bool likely_read = false);
+  // Moves the position up to this seq with nothing else changed, and raises the floor to it.
+  void Leap(RangeId range, Seq seq);
   // Forgets the range's rows, state and staged copy in one step, and frees their space.
   void Erase(RangeId range);
 

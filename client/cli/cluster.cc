@@ -1,6 +1,7 @@
 #include "client/cli/cluster.h"
 
 #include <algorithm>
+#include <set>
 #include <thread>
 #include <utility>
 
@@ -10,8 +11,10 @@
 #include "base/text.h"
 #include "client/channel.h"
 #include "client/cli/overview.h"
+#include "client/cli/transfer.h"
 #include "client/core/router.h"
 #include "gyre/v1/admin.grpc.pb.h"
+#include "gyre/v1/backup.grpc.pb.h"
 #include "gyre/v1/kv.grpc.pb.h"
 #include "proto/outcome.h"
 
@@ -151,13 +154,84 @@ absl::Status Admin::Verify(const std::function<void(const v1::VerifyProgress&)>&
                                         Printable(addresses_.front()), MessageOf(status)));
 }
 
+absl::Status Admin::ReadRanges(const Ring& ring, const OnChunk& on_chunk) {
+  return CoverRanges(ring, std::nullopt, on_chunk);
+}
+
+absl::Status Admin::Leap(const Ring& ring, uint64_t seq) {
+  return CoverRanges(ring, seq, [](const v1::Chunk&) { return absl::OkStatus(); });
+}
+
+absl::StatusOr<uint64_t> Admin::GetRestoreNote() {
+  v1::RestoreNote note;
+  absl::Status status = Call(Effect::kNone, [&](grpc::ClientContext& context) {
+    return v1::Backup::NewStub(channel_)->GetNote(&context, {}, &note);
+  });
+  if (!status.ok()) return status;
+  return note.restore();
+}
+
+// Whether a failed call took effect does not matter, since the restore must be run again either
+// way.
+absl::Status Admin::SetRestoreNote(uint64_t restore) {
+  v1::RestoreNote note;
+  note.set_restore(restore);
+  return Call(Effect::kNone, [&](grpc::ClientContext& context) {
+    v1::RestoreNote stored;
+    return v1::Backup::NewStub(channel_)->SetNote(&context, note, &stored);
+  });
+}
+
+absl::Status Admin::CoverRanges(const Ring& ring, std::optional<uint64_t> leap_to,
+                                const OnChunk& on_chunk) {
+  v1::RangesRequest request;
+  request.set_cluster(Raw(ring.cluster()));
+  request.set_seq(leap_to.value_or(0));
+  std::set<uint32_t> left;
+  for (uint32_t range = 0; range < ring.range_count(); ++range) left.insert(range);
+
+  for (Instant give_up = Instant::max();; std::this_thread::sleep_for(100ms)) {
+    request.mutable_ranges()->Assign(left.begin(), left.end());
+    absl::Status status = Reach();
+    if (status.ok()) {
+      grpc::ClientContext context;  // No deadline: it may read all the data.
+      const auto stub = v1::Backup::NewStub(channel_);
+      const auto reader = leap_to ? stub->Leap(&context, request) : stub->Read(&context, request);
+      absl::Status taken;
+      for (v1::Chunk chunk; taken.ok() && reader->Read(&chunk);) {
+        taken = on_chunk(chunk);
+        if (chunk.has_position()) left.erase(chunk.range());
+      }
+      if (!taken.ok()) context.TryCancel();
+      status = sdk::FromGrpc(reader->Finish());
+      if (!taken.ok() || left.empty()) return taken;
+      if (IsRefusal(status)) return status;
+      status = absl::AbortedError(
+          status.ok()
+              ? fmt::format("no leader answers for {}, such as range {}. See why with: gyre "
+                            "status",
+                            Count(left.size(), "range"), *left.begin())
+              : fmt::format("{}: {}", Printable(addresses_.front()), MessageOf(status)));
+    }
+
+    const Instant now = std::chrono::steady_clock::now();
+    if (std::cmp_less(left.size(), request.ranges_size())) {
+      give_up = Instant::max();
+      continue;
+    }
+    give_up = std::min(give_up, now + PatienceOf(common_));
+    if (now >= give_up) return status;
+    MoveOn();  // Another node may reach leaders that this one cannot.
+  }
+}
+
 // Prefers a member, but settles for a node without a cluster until it has met one.
 absl::Status Admin::Reach() {
   if (channel_ != nullptr) return absl::OkStatus();
   std::vector<std::string> causes;
   std::optional<size_t> chosen;
   for (size_t i = 0; i < addresses_.size(); ++i) {
-    ChannelPtr channel = sdk::OpenChannel(addresses_[i]);
+    ChannelPtr channel = sdk::OpenChannel(addresses_[i], /*pings=*/true);
     const absl::StatusOr<v1::Routes> routes = Greet(channel, common_.timeout);
     const bool member = routes.ok() && (cluster_ == 0 || cluster_ == routes->ring().cluster());
     if (member || (absl::IsAborted(routes.status()) && cluster_ == 0 && !chosen)) {
@@ -204,14 +278,18 @@ absl::Status Admin::Call(Effect effect, const Rpc& rpc) {
       status = absl::AbortedError(
           fmt::format("{}: {}.", Printable(addresses_.front()), MessageOf(status)));
     }
-    channel_ = nullptr;
-    std::rotate(addresses_.begin(), addresses_.begin() + 1, addresses_.end());
+    MoveOn();
     if (effect == Effect::kOnce || std::chrono::steady_clock::now() >= deadline) break;
     std::this_thread::sleep_for(100ms);
   }
   if (status.ok() || !maybe_applied) return status;
   return OutcomeUnknown(
       fmt::format("{}\nTo see whether it took effect, run: gyre status", MessageOf(status)));
+}
+
+void Admin::MoveOn() {
+  channel_ = nullptr;
+  std::rotate(addresses_.begin(), addresses_.begin() + 1, addresses_.end());
 }
 
 void Admin::Learn(const std::string& address) {

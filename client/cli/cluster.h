@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,14 @@ class ClientContext;
 class Status;
 }  // namespace grpc
 
+namespace gyre {
+class Ring;
+}  // namespace gyre
+
+namespace gyre::v1 {
+class Chunk;
+}  // namespace gyre::v1
+
 namespace gyre::cli {
 
 std::string LoopbackAddress(int port);
@@ -27,9 +36,9 @@ std::string LoopbackAddress(int port);
 // member at the default address.
 absl::StatusOr<Client> ConnectClient(const Common& common, ClientOptions options = {});
 
-// The Admin service of one cluster. When the node that it talks to fails, it goes on with another:
-// an endpoint, or a member that it has heard of. Errors are worded for the user, and are Unknown
-// only if a change may have started.
+// The Admin and Backup services of one cluster. When the node that it talks to fails, it goes on
+// with another: an endpoint, or a member that it has heard of. Errors are worded for the user, and
+// are Unknown only if a change may have started.
 class Admin {
  public:
   explicit Admin(Common common);
@@ -44,6 +53,14 @@ class Admin {
   absl::StatusOr<v1::SafeToStopResponse> SafeToStop(const v1::SafeToStopRequest& request);
   absl::Status Verify(const std::function<void(const v1::VerifyProgress&)>& on_progress);
 
+  // Both go on through failovers and moves until every range is done, or none has been for a while.
+  // An error from `on_chunk` ends it. A range that was cut short comes again from its first chunk.
+  using OnChunk = std::function<absl::Status(const v1::Chunk&)>;
+  absl::Status ReadRanges(const Ring& ring, const OnChunk& on_chunk);
+  absl::Status Leap(const Ring& ring, uint64_t seq);
+  absl::StatusOr<uint64_t> GetRestoreNote();
+  absl::Status SetRestoreNote(uint64_t restore);
+
   // In its own words, what the node in use waits for. Empty if it knows a cluster.
   const std::string& waiting() const { return waiting_; }
 
@@ -53,6 +70,9 @@ class Admin {
 
   absl::Status Reach();
   absl::Status Call(Effect effect, const Rpc& rpc);
+  absl::Status CoverRanges(const Ring& ring, std::optional<uint64_t> leap_to,
+                           const OnChunk& on_chunk);
+  void MoveOn();
   void Learn(const std::string& address);
 
   const Common common_;

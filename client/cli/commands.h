@@ -75,6 +75,12 @@ struct ExportOptions {
 };
 Exit Export(const Common& common, const ExportOptions& options);
 
+// backup.cc
+Exit Backup(const Common& common, const std::string& directory);
+
+// restore.cc
+Exit Restore(const Common& common, const std::vector<std::string>& directories, bool dry_run);
+
 // look.cc
 Exit ShowStatus(const Common& common);
 Exit ShowRing(const Common& common, bool every_range);

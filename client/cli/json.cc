@@ -6,6 +6,8 @@
 #include <absl/strings/escaping.h>
 #include <nlohmann/json.hpp>
 
+#include "backup/plan.h"
+
 namespace gyre::cli::json {
 namespace {
 
@@ -132,6 +134,20 @@ void PrintImported(std::FILE* stream, const ImportSummary& summary) {
 }
 
 void PrintExported(std::FILE* stream, uint64_t keys) { Print({{"exported", keys}}, stream); }
+
+void PrintBackup(uint64_t keys, uint64_t bytes, uint64_t ranges) {
+  Print({{"keys", keys}, {"bytes", bytes}, {"ranges", ranges}});
+}
+
+void PrintRestore(const backup::Plan& plan, std::optional<uint64_t> expired) {
+  Json object;
+  object[expired ? "restored" : "would_restore"] = plan.keys - expired.value_or(0);
+  if (expired) object["expired"] = *expired;
+  object["ranges"] = plan.range_count;
+  object["missing"] = plan.missing;
+  object["may_lack_writes"] = plan.doubtful;
+  Print(object);
+}
 
 void PrintStatus(const v1::ClusterStatus& status) {
   Json nodes = Json::array();

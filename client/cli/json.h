@@ -13,6 +13,10 @@
 #include "gyre/client.h"
 #include "gyre/v1/admin.pb.h"
 
+namespace gyre::backup {
+struct Plan;
+}  // namespace gyre::backup
+
 namespace gyre::cli::json {
 
 void PrintKey(const std::string& key);
@@ -27,6 +31,10 @@ void PrintCounter(const Counter& counter);
 // These go to standard error when the keys take standard output.
 void PrintImported(std::FILE* stream, const ImportSummary& summary);
 void PrintExported(std::FILE* stream, uint64_t keys);
+
+void PrintBackup(uint64_t keys, uint64_t bytes, uint64_t ranges);
+// A dry run does not count the expired keys.
+void PrintRestore(const backup::Plan& plan, std::optional<uint64_t> expired);
 
 void PrintStatus(const v1::ClusterStatus& status);
 void PrintRing(Epoch epoch, const std::vector<RangeView>& ranges);

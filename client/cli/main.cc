@@ -50,6 +50,7 @@ class CommandLine {
     AddPrefixCommands();
     AddImport();
     AddExport();
+    AddBackupCommands();
     AddLookCommands();
     AddChangeCommands();
     AddDev();
@@ -230,6 +231,20 @@ class CommandLine {
         "gyre export users.jsonl --prefix user:", [this] { return Export(common_, export_); });
     AddText(command, "FILE", "Without it, standard output", export_.file);
     AddText(command, "--prefix", "Only the keys that start with this", export_.prefix);
+  }
+
+  void AddBackupCommands() {
+    CLI::App* backup =
+        Command("backup", "Copy every key of a live cluster to a directory",
+                "gyre backup /backups/monday", [this] { return Backup(common_, name_); });
+    AddText(backup, "DIR", "New or empty", name_)->required();
+
+    CLI::App* restore =
+        Command("restore", "Fill an empty cluster from a backup, or from salvaged nodes",
+                "gyre restore /backups/monday\n  gyre restore /rescue/n1 /rescue/n4",
+                [this] { return Restore(common_, words_, change_.dry_run); });
+    AddWords(restore, "DIR", "Each range comes from the one where it is furthest along");
+    restore->add_flag("--dry-run", change_.dry_run, "Only check them; needs no cluster");
   }
 
   void AddLookCommands() {

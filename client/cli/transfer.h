@@ -1,6 +1,6 @@
 #pragma once
 
-// What `gyre import` and `gyre export` share.
+// What `gyre import`, `export`, `backup` and `restore` share.
 
 #include <cstdint>
 #include <optional>
@@ -17,7 +17,7 @@
 
 namespace gyre::cli {
 
-// How long either goes on trying while the cluster serves nothing.
+// How long each goes on trying while the cluster serves nothing.
 inline Duration PatienceOf(const Common& common) { return 6 * common.timeout; }
 
 // An error message: why it stopped, and on a line of its own, what that leaves behind.

@@ -127,6 +127,15 @@ void Leader::Expire(const v1::Entry& deletes) {
   Append(message);
 }
 
+// No entry leads there. The followers find themselves below our floor and get the whole range under
+// rule 5, which costs nothing while it is empty.
+void Leader::Leap(Seq seq) {
+  if (seq <= state_.position.seq || context_.store.Scan(range_, {})->Valid()) return;
+  feed_.reset();  // Its tail has an entry for each seq.
+  context_.store.Leap(range_, seq);
+  for (Follower& follower : followers_) Restart(follower);
+}
+
 bool Leader::MakesQuorumWithUs(const Peer& peer) const {
   return placement().HasQuorum(
       [&](NodeId node) { return node == context_.self.id || node == peer.id(); });

@@ -42,6 +42,9 @@ class Leader {
   // Goes on with a pass over the range, for about `budget` rows, and deletes those that expired.
   Swept Sweep(size_t budget);
 
+  // Skips ahead to this seq, unless the range has reached it or holds keys.
+  void Leap(Seq seq);
+
   // Only for messages under this ballot.
   void OnReport(NodeId from, const v1::RangeMessage::Report& report);
   void OnHolding(NodeId from, Seq seq);  // `from` may be this node.

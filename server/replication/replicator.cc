@@ -44,6 +44,16 @@ void Add(const v1::ReplicationReport& part, v1::ReplicationReport& sum) {
 
 }  // namespace
 
+RingPtr StoredRing(const storage::Store& store) {
+  v1::Ring latest;
+  for (uint32_t index = 0; index < kMostLanes; ++index) {
+    v1::Ring stored;
+    GYRE_CHECK(stored.ParseFromString(store.ReadRecord(RecordOf(kRingRecord, index)).value_or("")));
+    if (stored.epoch() > latest.epoch()) latest = std::move(stored);
+  }
+  return latest.epoch() == 0 ? nullptr : Ring::Create(std::move(latest)).value();
+}
+
 struct Replicator::Parts {
   Parts(Options options, Self self, storage::Store& store) : context(options, self, store) {}
 
@@ -80,14 +90,9 @@ Replicator::Replicator(Options options, NodeId self, uint64_t boot, storage::Sto
       context_(parts_->context) {
   if (lane.index == 0) parts_->other_lanes.resize(lane.count - 1);
 
-  v1::Ring latest;
-  for (uint32_t index = 0; index < kMostLanes; ++index) {
-    v1::Ring stored;
-    GYRE_CHECK(stored.ParseFromString(store.ReadRecord(RecordOf(kRingRecord, index)).value_or("")));
-    if (stored.epoch() > latest.epoch()) latest = std::move(stored);
-  }
-  if (latest.epoch() == 0) return;
-  Follow(Ring::Create(std::move(latest)).value());
+  RingPtr ring = StoredRing(store);
+  if (ring == nullptr) return;
+  Follow(std::move(ring));
   parts_->stored_epoch = context_.ring->epoch();
 }
 
@@ -470,16 +475,41 @@ void Replicator::PinSnapshots(uint64_t id, std::span<const RangeId> ranges) {
 void Replicator::Pin(uint64_t id, RangeId range) {
   // Each holds files open, so there is room for one check of every range and no more.
   if (!context_.store.readable(range) || parts_->pinned.size() >= parts_->replicas.size()) return;
+  parts_->pinned[{id, range}] = {SnapshotOf(range), context_.now + kSnapshotLife};
+}
+
+Snapshot Replicator::SnapshotOf(RangeId range) const {
   const storage::RangeState& state = context_.store.state(range);
-  parts_->pinned[{id, range}] = {
-      {state.position, state.receipts.Encode(), context_.store.Scan(range, {})},
-      context_.now + kSnapshotLife};
+  return {state.position, state.receipts.Encode(), context_.store.Scan(range, {})};
 }
 
 std::optional<Snapshot> Replicator::TakeSnapshot(uint64_t id, RangeId range) {
   auto pin = parts_->pinned.extract({id, range});
   if (pin.empty()) return std::nullopt;
   return std::move(pin.mapped().snapshot);
+}
+
+// Any read that begins now will do as the proof. If this node still leads under the same ballot
+// when that is answered, it answered it itself, with this seq or a later one committed.
+void Replicator::ReadSnapshot(RangeId range,
+                              absl::AnyInvocable<void(std::optional<Snapshot>)> done) {
+  GYRE_CHECK(Serves(range));
+  v1::Request read;
+  v1::ListRequest& list = *read.add_operations()->mutable_list();
+  list.mutable_span()->set_range(Raw(range));
+  list.set_detail(v1::ListRequest::COUNT);
+  list.set_max_keys(1);
+  Submit(std::move(read), [this, range, snapshot = SnapshotOf(range),
+                           done = std::move(done)](v1::Response&& response) mutable {
+    const bool proven = response.outcome() == v1::Response::DONE && Serves(range) &&
+                        ReplicaOf(Raw(range))->leading()->ballot() == snapshot.position.ballot;
+    done(proven ? std::optional(std::move(snapshot)) : std::nullopt);
+  });
+}
+
+void Replicator::Leap(RangeId range, Seq seq) {
+  GYRE_CHECK(Serves(range));
+  ReplicaOf(Raw(range))->leading()->Leap(seq);
 }
 
 }  // namespace gyre::replication

@@ -44,6 +44,9 @@ struct Summary {
   v1::ReplicationReport report;
 };
 
+// The latest ring that any lane has written to the store. Null if there is none.
+RingPtr StoredRing(const storage::Store& store);
+
 // One node's part in replicating the ranges of one lane. It owns no thread, socket or clock: its
 // caller feeds it whatever is ready, then calls Flush once.
 class Replicator {
@@ -117,6 +120,16 @@ class Replicator {
   // Nothing if it has not arrived, or was taken before.
   std::optional<Snapshot> TakeSnapshot(uint64_t id, RangeId range);
 
+  // Both need a range that this node serves.
+  //
+  // Takes a snapshot now, and gives it once rule 4 holds for it: all of it is committed, and it has
+  // every write acknowledged before this call. Nothing if this node's ballot ends first, or no
+  // quorum answers in time. `done` runs as for Submit.
+  void ReadSnapshot(RangeId range, absl::AnyInvocable<void(std::optional<Snapshot>)> done);
+  // Raises the range's seq to `seq`, unless it holds keys. Like a write, that may be lost until a
+  // read has shown it. Its watchers are told to list again.
+  void Leap(RangeId range, Seq seq);
+
  private:
   struct Parts;
 
@@ -128,6 +141,7 @@ class Replicator {
   bool InLane(uint32_t range) const;
   void ReleaseHeld();
   void Pin(uint64_t id, RangeId range);
+  Snapshot SnapshotOf(RangeId range) const;
   Replica* ReplicaOf(uint32_t range) const;
   void Prefetch(uint32_t range) const;
 

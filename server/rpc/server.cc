@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "server/rpc/admin_service.h"
+#include "server/rpc/backup_service.h"
 #include "server/rpc/channel.h"
 #include "server/rpc/completion_queue.h"
 #include "server/rpc/gossip_sender.h"
@@ -74,11 +75,13 @@ struct Server::Parts {
         kv(loop, queue),
         peer(loop),
         admin(loop, peer),
+        backup(loop),
         health(loop),
         gossip(loop.poller(), queue) {
     builder->RegisterService(kv.service());
     builder->RegisterService(&peer);
     builder->RegisterService(&admin);
+    builder->RegisterService(&backup);
     builder->RegisterService(&health);
     // gRPC's own listener knows no limit, and gives up for good when descriptors run out.
     acceptor = builder->experimental().AddExternalConnectionAcceptor(
@@ -100,6 +103,7 @@ struct Server::Parts {
   KvService kv;
   PeerService peer;
   AdminService admin;
+  BackupService backup;
   HealthService health;
   GossipSender gossip;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;

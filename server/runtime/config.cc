@@ -84,6 +84,7 @@ struct Flags {
   // The other half of the cores is for the disk, compaction, gRPC and the kernel.
   int threads = static_cast<int>(std::max(std::thread::hardware_concurrency() / 2, 1U));
   bool insecure = false;
+  std::string salvage;
 };
 
 void Declare(CLI::App& app, Flags& flags, NodeOptions& node) {
@@ -124,6 +125,8 @@ void Declare(CLI::App& app, Flags& flags, NodeOptions& node) {
   option("threads", "COUNT", flags.threads,
          "Event loops, rounded down to 1, 2, 4, 8 or 16. Default: half of the cores");
   flag("insecure", flags.insecure, "Listen outside loopback, where anyone may read and write");
+  option("salvage", "DIR", flags.salvage,
+         "Do not run: write what the stopped node holds to DIR, for gyre restore");
 
   const std::string file = Environment("GYRE_CONFIG");
   app.set_config("--config", file, "A TOML file with any of the above as keys", !file.empty())
@@ -267,7 +270,7 @@ void ChooseAdvertised(const Flags& flags, Config& config) {
   }
 }
 
-void Complete(const Flags& flags, Config& config) {
+void Complete(const Flags& flags, bool salvages, Config& config) {
   CheckPlacement(config.node);
   if (flags.data_dir.empty()) Refuse("--data-dir", "it is empty; name a directory");
   config.data_directory = flags.data_dir;
@@ -279,6 +282,11 @@ void Complete(const Flags& flags, Config& config) {
   if (flags.threads < 1) Refuse("--threads", "{} will not do; give 1 or more", flags.threads);
   config.node.lanes = std::bit_floor(std::min<uint32_t>(flags.threads, replication::kMostLanes));
 
+  if (salvages) {
+    if (flags.salvage.empty()) Refuse("--salvage", "it is empty; name a new directory");
+    config.salvage_to = flags.salvage;
+    return;
+  }
   ChooseDoors(flags, config);
   ChooseAdvertised(flags, config);
   for (const std::string& text : flags.seeds) {
@@ -307,7 +315,7 @@ absl::StatusOr<Config> ParseConfig(std::span<const char* const> arguments) {
   Declare(app, flags, config.node);
   try {
     app.parse(arguments.size(), arguments.data());
-    Complete(flags, config);
+    Complete(flags, app.count("--salvage") > 0, config);
   } catch (const CLI::CallForHelp&) {
     config.printout = app.help();
   } catch (const CLI::CallForVersion& version) {

@@ -27,6 +27,8 @@ struct Config {
   NodeOptions node;
   std::filesystem::path data_directory;
   size_t memory_bytes = 0;
+  // If set, gyred writes the data directory there as a backup instead of running, and has no doors.
+  std::optional<std::filesystem::path> salvage_to;
 
   Binding grpc;
   Binding link;

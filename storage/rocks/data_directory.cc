@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/descriptor.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "storage/rocks/rocks_engine.h"
 
@@ -30,8 +31,6 @@ constexpr const char* kFormatFile = "FORMAT";
 constexpr const char* kDraftFormatFile = "FORMAT.new";
 constexpr const char* kDatabaseFolder = "rocksdb";
 
-std::error_code LastError() { return {errno, std::generic_category()}; }
-
 absl::Status Refusal(const fs::path& path, std::string_view problem) {
   return absl::FailedPreconditionError(
       fmt::format("the data directory {} {}", Printable(path.native()), problem));
@@ -40,21 +39,6 @@ absl::Status Refusal(const fs::path& path, std::string_view problem) {
 absl::Status Failure(const fs::path& path, std::string_view action, std::error_code error) {
   return Refusal(path, fmt::format("cannot be {}: {}. Fix that, or name another with --data-dir.",
                                    action, error.message()));
-}
-
-bool SyncDirectory(const fs::path& path) {
-  const Descriptor directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  return directory.valid() && ::fsync(directory.get()) == 0;
-}
-
-// Makes the directory and its missing parents, so that a power cut cannot take them away again.
-std::error_code MakeDirectory(const fs::path& path) {
-  std::error_code error;
-  if (fs::exists(path, error) || error) return error;
-  const fs::path parent = path.has_parent_path() ? path.parent_path() : ".";
-  if (const std::error_code parent_error = MakeDirectory(parent)) return parent_error;
-  if (fs::create_directory(path, error) && !SyncDirectory(parent)) return LastError();
-  return error;
 }
 
 // The lock is on the directory itself, so that taking it writes nothing.
@@ -134,8 +118,12 @@ absl::StatusOr<std::unique_ptr<Engine>> Create(const fs::path& path,
 
 absl::StatusOr<std::unique_ptr<Engine>> OpenDataDirectory(const fs::path& path,
                                                           const DataDirectoryOptions& options) {
-  std::error_code error = MakeDirectory(path);
-  if (error) return Failure(path, "made", error);
+  std::error_code error;
+  if (!options.create && !fs::exists(path / kFormatFile, error) && !error) {
+    return Refusal(path, "is missing, or holds no node's data. Name a node's with --data-dir.");
+  }
+  if (options.create) error = MakeDirectory(path);
+  if (error) return Failure(path, options.create ? "made" : "read", error);
   absl::StatusOr<Descriptor> lock = Lock(path);
   if (!lock.ok()) return lock.status();
 

@@ -17,6 +17,8 @@ struct DataDirectoryOptions {
   size_t memory_bytes = 600 * kMiB;
   // Table files kept open. Fewer makes reads of a large store slower.
   int open_files = 512;
+  // Without this, a missing or empty directory is refused.
+  bool create = true;
 
   // The part of `memory_bytes` that the engine leaves for StoreOptions::cache_bytes.
   size_t value_cache_bytes() const { return memory_bytes / 3; }

@@ -12,6 +12,8 @@ add_executable(cluster_tests ${sources})
 target_link_libraries(cluster_tests PRIVATE
   gyre_grpc gyre_harness gyre_membership gyre_rocks nlohmann_json::nlohmann_json
   GTest::gmock GTest::gtest_main)
+set_source_files_properties(backup_test.cc PROPERTIES COMPILE_DEFINITIONS
+  "FIXTURES_PATH=\"${PROJECT_SOURCE_DIR}/tests/fixtures\"")
 set_source_files_properties(container_test.cc PROPERTIES COMPILE_DEFINITIONS
   "COMPOSE_PATH=\"${PROJECT_SOURCE_DIR}/scripts/compose\"")
 

@@ -14,3 +14,4 @@ set_property(SOURCE server/redis_commands_test.cc
   PROPERTY COMPILE_DEFINITIONS GYRE_DOCS="${PROJECT_SOURCE_DIR}/docs")
 gyre_unit_tests(membership gyre_membership)
 gyre_unit_tests(transfer gyre_transfer)
+gyre_unit_tests(backup gyre_backup)

@@ -1,0 +1,1 @@
+gyre_library(gyre_backup FOLDERS . PUBLIC gyre_membership PRIVATE PkgConfig::xxhash)
