@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "server/redis/commands/common.h"
@@ -62,9 +63,9 @@ absl::Status ParseCopy(Args& args, v1::Operation& operation) {
   for (size_t index = 3; index < args.size(); ++index) {
     if (IsNamed(args[index], "REPLACE")) {
       replace = true;
-    } else if (!IsNamed(args[index], "DB") || ++index == args.size()) {
+    } else if (!IsNamed(args[index], "DB") || index + 1 == args.size()) {
       return SyntaxError();
-    } else if (absl::Status status = CheckDatabase(args[index]); !status.ok()) {
+    } else if (absl::Status status = CheckDatabase(args[++index]); !status.ok()) {
       return status;
     }
   }
@@ -115,9 +116,9 @@ void AnswerTime(const Args& /*args*/, const v1::Result& result, Reply reply) {
 
 // Nothing is sampled, as the size is known.
 absl::Status ParseMemoryUsage(Args& args, v1::Operation& operation) {
-  for (size_t index = 3; index < args.size(); ++index) {
-    if (!IsNamed(args[index], "SAMPLES") || ++index == args.size()) return SyntaxError();
-    const std::optional<int64_t> samples = ParseInteger(args[index]);
+  for (size_t index = 3; index < args.size(); index += 2) {
+    if (!IsNamed(args[index], "SAMPLES") || index + 1 == args.size()) return SyntaxError();
+    const std::optional<int64_t> samples = ParseInteger(args[index + 1]);
     if (!samples.has_value()) return NotAnInteger();
     if (*samples < 0) return SyntaxError();
   }

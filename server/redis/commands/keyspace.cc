@@ -33,7 +33,8 @@ absl::StatusOr<std::vector<RangeId>> RangesOf(const Connection& connection, cons
 template <typename Answer>
 void StartWalk(const Call& call, keyspace::Walk walk, Finish finish, Answer answer) {
   keyspace::RunWalk(call.connection.backend, std::move(walk),
-                    [finish = std::move(finish), answer](absl::StatusOr<uint64_t> count) mutable {
+                    [finish = std::move(finish),
+                     answer = std::move(answer)](const absl::StatusOr<uint64_t>& count) mutable {
                       if (!count.ok()) return finish(Translate(count.status()));
                       answer(*count);
                       finish(absl::OkStatus());

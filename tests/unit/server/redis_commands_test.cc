@@ -173,7 +173,7 @@ TEST_F(RedisCommands, ThatCannotBeQueuedAbortTheirTransaction) {
   for (const std::string& refused :
        {"FROB\n"s, "GET\n"s, "FLUSHALL\n"s, Resp({"GET", std::string(kMaxKeyBytes + 1, 'k')}),
         fmt::format("{0}{0}{0}{0}", large)}) {
-    EXPECT_THAT(talk.Say("MULTI\nSET a 1\n" + refused + "SET a 2\nEXEC\nEXISTS a\n"),
+    EXPECT_THAT(talk.Say(fmt::format("MULTI\nSET a 1\n{}SET a 2\nEXEC\nEXISTS a\n", refused)),
                 EndsWith("-EXECABORT Transaction discarded because of previous errors.\r\n:0\r\n"));
   }
 }
