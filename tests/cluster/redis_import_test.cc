@@ -155,5 +155,23 @@ TEST(RedisImport, MissesNoKeyOfAClusterWhileASlotMoves) {
   EXPECT_TRUE(Exited(import.Wait(), 0, "Would import 3 keys."));
 }
 
+TEST(RedisImport, BothOfGyresOwnPortsAreSources) {
+  TestCluster cluster(2, kFewRanges);
+  ASSERT_TRUE(cluster.AwaitSettled(2));
+  std::string table = "id,n,m\n";
+  for (int i = 0; i < 200; ++i) table += fmt::format("user:{},{},\n", i, i);
+  ASSERT_TRUE(Exited(cluster.Cli({"import"}, table), 0));
+  ASSERT_TRUE(Exited(cluster.Cli({"put", "cart", "pears"}), 0));
+  const std::string exported = cluster.Cli({"export"}).out;
+
+  for (const int distance : {100, 200}) {
+    const Output read =
+        Exec({kGyre, "import", "--dry-run", "redis://" + cluster["n1"].doors().At(distance)});
+    EXPECT_TRUE(Exited(read, 0, "201 keys: 1 string and 200 hashes."));
+    EXPECT_EQ(KeysIn(std::istringstream(read.out)), KeysIn(std::istringstream(exported)));
+    EXPECT_THAT(read.out, HasSubstr(R"({"key":"user:7","fields":{"n":"7","m":""}})"));
+  }
+}
+
 }  // namespace
 }  // namespace gyre::harness
