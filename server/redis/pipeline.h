@@ -21,7 +21,7 @@ namespace gyre::redis {
 class Pipeline {
  public:
   // The bounds on its memory. One command or one value may pass each.
-  static constexpr size_t kMaxCommands = 1024;       // Parsed, and not yet in the output.
+  static constexpr size_t kMaxCommands = 8192;       // Parsed, and not yet in the output.
   static constexpr size_t kCommandBytes = 4 * kMiB;  // The same commands' arguments.
   static constexpr size_t kParkedBytes = 8 * kMiB;   // Replies that wait for earlier ones.
   static constexpr size_t kOutputBytes = 4 * kMiB;   // Replies that the client has not taken.
