@@ -104,8 +104,13 @@ std::string_view RowTable::Read(Generation generation, std::string_view key) {
   }
   // The batch in flight does not touch this key, so it cannot matter how far it has got.
   engine_.Read(row_key, value_);
+  cached_.insert(generation);
   cache_.Insert(row_key, value_);
   return value_;
+}
+
+void RowTable::Prefetch(Generation generation, std::string_view key) {
+  cache_.Prefetch(RowKey(generation, key));
 }
 
 std::unique_ptr<Cursor> RowTable::Scan(Generation generation, std::string_view from) const {
@@ -131,8 +136,9 @@ void RowTable::Write(Generation generation, std::string_view key, std::string_vi
   open_.bytes += kRowOverhead;
   open_.writes.insert_or_assign(row_key, kept_value);
   if (likely_read && !value.empty() && value.size() <= kLargestCachedWrite) {
+    cached_.insert(generation);
     cache_.Insert(row_key, kept_value);
-  } else {
+  } else if (cached_.contains(generation)) {
     cache_.Update(row_key, kept_value);
   }
 }
@@ -153,6 +159,7 @@ void RowTable::Append(Generation generation,
 }
 
 void RowTable::Erase(Generation generation) {
+  cached_.erase(generation);
   if (generation != kNoGeneration) erasures_.push_back(SpanOf(generation));
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "gyre/v1/range.pb.h"
 #include "storage/engine.h"
@@ -22,6 +23,7 @@ class RowTable {
 
   // Empty if the key is absent. Valid until the next call.
   std::string_view Read(Generation generation, std::string_view key);
+  void Prefetch(Generation generation, std::string_view key);
   std::unique_ptr<Cursor> Scan(Generation generation, std::string_view from) const;
 
   // An empty value deletes the key. One that is `likely_read` goes into the cache.
@@ -56,6 +58,8 @@ class RowTable {
 
   const Engine& engine_;
   ValueCache cache_;
+  // Those that the cache has been given rows of. A follower's writes can usually pass it by.
+  absl::flat_hash_set<Generation> cached_;
   Layer sealed_;
   Layer open_;
   std::vector<Batch::Run> runs_;

@@ -149,6 +149,10 @@ std::string_view Store::Read(RangeId range, std::string_view key) {
   return rows_->Read(journal_->range(range).generation, key);
 }
 
+void Store::Prefetch(RangeId range, std::string_view key) {
+  rows_->Prefetch(journal_->range(range).generation, key);
+}
+
 std::unique_ptr<Cursor> Store::Scan(RangeId range, std::string_view from) {
   GYRE_CHECK(readable(range));
   return rows_->Scan(journal_->range(range).generation, from);

@@ -109,6 +109,8 @@ class Store {
 
   // The key's `stored` bytes, or nothing if it is absent. Valid until the next call to the store.
   std::string_view Read(RangeId range, std::string_view key);
+  // Says that the key is about to be read or written. Waits for memory then overlap.
+  void Prefetch(RangeId range, std::string_view key);
   // The range's rows from this key on. The cursor may outlive the store, but not the engine.
   std::unique_ptr<Cursor> Scan(RangeId range, std::string_view from);
   // The search must not outlive the store.

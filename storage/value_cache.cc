@@ -7,6 +7,7 @@
 #include <absl/hash/hash.h>
 
 #include "base/check.h"
+#include "base/units.h"
 
 namespace gyre::storage {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 constexpr size_t kBytesPerBucket = 1024;
 // No one value may push out more than this share of the others.
 constexpr size_t kLargestShare = 8;
+// Only the newest items are overwritten in place, since fetching another costs more than appending.
+constexpr size_t kRewrittenBytes = 1 * kMiB;
 constexpr uint64_t kLastPosition = uint64_t{1} << 47;
 
 }  // namespace
@@ -30,7 +33,7 @@ ValueCache::ValueCache(size_t capacity)
 
 std::optional<std::string_view> ValueCache::Find(std::string_view key) {
   const Place place = Locate(key);
-  Slot* slot = Look(place, key);
+  Slot* slot = Look(place, key, log_bytes_);
   if (slot == nullptr) return std::nullopt;
   // It is about to be lost, from the log or from the index.
   const auto older = [slot](const Slot& other) { return other.position < slot->position; };
@@ -46,8 +49,8 @@ std::optional<std::string_view> ValueCache::Find(std::string_view key) {
 void ValueCache::Insert(std::string_view key, std::string_view value) {
   const Place place = Locate(key);
   // A key that is written over and over must not sweep the others out.
-  if (const Slot* held = Look(place, key);
-      held != nullptr && ValueAt(*held).size() == value.size()) {
+  const Slot* held = Look(place, key, std::min(log_bytes_, kRewrittenBytes));
+  if (held != nullptr && ValueAt(*held).size() == value.size()) {
     value.copy(ValueAt(*held).data(), value.size());
     return;
   }
@@ -62,7 +65,7 @@ void ValueCache::Insert(std::string_view key, std::string_view value) {
 }
 
 void ValueCache::Update(std::string_view key, std::string_view value) {
-  if (Look(Locate(key), key) != nullptr) Insert(key, value);
+  if (Look(Locate(key), key, log_bytes_) != nullptr) Insert(key, value);
 }
 
 ValueCache::Place ValueCache::Locate(std::string_view key) {
@@ -70,10 +73,10 @@ ValueCache::Place ValueCache::Locate(std::string_view key) {
   return {buckets_[(hash >> 16) % bucket_count_], static_cast<uint16_t>(hash)};
 }
 
-ValueCache::Slot* ValueCache::Look(Place place, std::string_view key) {
+ValueCache::Slot* ValueCache::Look(Place place, std::string_view key, size_t within_bytes) {
   const auto [bucket, tag] = place;
   for (Slot& slot : bucket) {
-    if (slot.tag != tag || end_ - slot.position > log_bytes_) continue;
+    if (slot.tag != tag || end_ - slot.position > within_bytes) continue;
     const char* stored_key = ItemAt(slot) + sizeof(Header);
     return std::string_view(stored_key, ValueAt(slot).data() - stored_key) == key ? &slot : nullptr;
   }

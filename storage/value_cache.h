@@ -21,6 +21,8 @@ class ValueCache {
 
   // Valid until the next call.
   std::optional<std::string_view> Find(std::string_view key);
+  // Starts to fetch what a call with this key will need from memory.
+  void Prefetch(std::string_view key) { __builtin_prefetch(&Locate(key).bucket); }
   void Insert(std::string_view key, std::string_view value);
   // It must be told of every write, by Insert or by this, which keeps only keys that it holds.
   void Update(std::string_view key, std::string_view value);
@@ -44,8 +46,8 @@ class ValueCache {
   };
 
   Place Locate(std::string_view key);
-  // Null if the key has no item.
-  Slot* Look(Place place, std::string_view key);
+  // Null if the key has no item among the last so many bytes.
+  Slot* Look(Place place, std::string_view key, size_t within_bytes);
   // The slot with that tag, or else the one to give up for it, emptied.
   static Slot& Claim(Place place);
   char* ItemAt(const Slot& slot) const { return log_.get() + slot.position % log_bytes_; }

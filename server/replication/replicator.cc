@@ -211,6 +211,10 @@ void Replicator::Deliver(Peer& peer, v1::Frame& frame) {
   for (const v1::Forward& forward : frame.forwards()) Prefetch(forward.range());
 
   for (const v1::RangeMessage& message : frame.messages()) Deliver(from, message);
+  for (const v1::Forward& forward : frame.forwards()) {
+    if (!InLane(forward.range())) continue;
+    parts_->router.Prefetch(static_cast<RangeId>(forward.range()), forward.request());
+  }
   if (frame.has_probe()) Confirm(peer, frame.probe());
   for (const v1::Confirmation& confirmation : frame.confirmations()) {
     for (const uint32_t range : confirmation.ranges()) {

@@ -88,6 +88,11 @@ void Router::Admit(Call::Duty duty, RangeId range, v1::Request&& request, Done d
                                           context_.now + timeout, bytes, tag));
 }
 
+void Router::Prefetch(RangeId range, const v1::Request& request) const {
+  if (request.operations().empty() || LeaderHere(range) == nullptr) return;
+  context_.store.Prefetch(range, KeyOf(request.operations(0)));
+}
+
 void Router::OnForward(Peer& from, const v1::Forward& forward) {
   const auto range = static_cast<RangeId>(forward.range());
   const Asker asker{&from, forward.request().tag()};
@@ -332,6 +337,7 @@ bool Router::Advance() {
   }
   if (ready_.empty() && context_.answers.empty() && finished_.empty()) return false;
 
+  for (const CallPtr& call : ready_) Prefetch(call->range, call->request);
   // Each step may add to any of these lists.
   for (CallPtr& call : std::exchange(ready_, {})) Attempt(std::move(call));
   for (v1::Response& answer : std::exchange(context_.answers, {})) {

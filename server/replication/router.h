@@ -23,6 +23,8 @@ class Router {
   Router(Context& context, const Replicas& replicas);
 
   void Submit(v1::Request request, bool system_range, Done done);
+  // For a request that is about to be attempted or to arrive.
+  void Prefetch(RangeId range, const v1::Request& request) const;
   void OnForward(Peer& from, const v1::Forward& forward);
   void OnResponse(Peer* from, v1::Response&& response);  // Null for this node.
   // Nothing that we sent to the peer so far will be answered.

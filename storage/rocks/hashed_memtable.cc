@@ -156,6 +156,7 @@ class ShelfIterator final : public MemTableRep::Iterator {
 
   void Push(std::span<const Entry> rest) {
     if (rest.empty()) return;
+    __builtin_prefetch(rest[std::min<size_t>(2, rest.size() - 1)]);
     heap_.push_back(rest);
     std::ranges::push_heap(heap_, Later{shelves_.compare()});
   }
