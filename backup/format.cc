@@ -27,8 +27,7 @@ template <typename Number>
 std::optional<Number> TakeNumber(std::string_view& bytes) {
   Number number = 0;
   if (bytes.size() < sizeof(number)) return std::nullopt;
-  std::memcpy(&number, bytes.data(), sizeof(number));
-  bytes.remove_prefix(sizeof(number));
+  bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&number), sizeof(number)));
   return number;
 }
 

@@ -40,7 +40,7 @@ class Multi : public std::enable_shared_from_this<Multi> {
 
     v1::Request whole;
     whole.mutable_operations()->Swap(&operations_);
-    const absl::Status valid = Validate(whole);
+    absl::Status valid = Validate(whole);
     whole.mutable_operations()->Swap(&operations_);
     if (!valid.ok()) return valid;
 

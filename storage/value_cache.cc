@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <utility>
-
-#include <absl/hash/hash.h>
 
 #include "base/check.h"
 #include "base/units.h"
@@ -69,7 +68,7 @@ void ValueCache::Update(std::string_view key, std::string_view value) {
 }
 
 ValueCache::Place ValueCache::Locate(std::string_view key) {
-  const size_t hash = absl::Hash<std::string_view>{}(key);
+  const size_t hash = std::hash<std::string_view>{}(key);
   return {buckets_[(hash >> 16) % bucket_count_], static_cast<uint16_t>(hash)};
 }
 

@@ -110,7 +110,8 @@ class Walker : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Walker> {
     }
   }
 
-  // RapidJSON calls these. False stops it.
+  // RapidJSON calls these, in place of its own. False stops it.
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method)
   bool Null() { return Scalar(Kind::kNull, "null"); }
   bool Bool(bool value) { return Scalar(Kind::kBoolean, value ? "true" : "false"); }
   bool RawNumber(const char* text, size_t size, bool /*copy*/) {
@@ -129,6 +130,7 @@ class Walker : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Walker> {
   bool StartArray() { return Open(Kind::kArray); }
   bool EndObject(size_t /*members*/) { return Close(); }
   bool EndArray(size_t /*elements*/) { return Close(); }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
  private:
   bool Scalar(Kind kind, std::string_view text) {

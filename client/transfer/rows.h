@@ -11,7 +11,7 @@
 
 #include "client/transfer/text.h"
 
-struct csv_parser;
+struct csv_parser;  // NOLINT(readability-identifier-naming): libcsv's.
 
 namespace gyre::transfer {
 

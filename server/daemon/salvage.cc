@@ -34,7 +34,7 @@ absl::StatusOr<std::string> Salvage(storage::Store& store, const std::filesystem
                      [&](const v1::Chunk& chunk) { return writer.Add(chunk); });
     if (!status.ok()) return status;
   }
-  const absl::Status status = writer.Commit(*ring, std::chrono::system_clock::now(), *id);
+  absl::Status status = writer.Commit(*ring, std::chrono::system_clock::now(), *id);
   if (!status.ok()) return status;
   return fmt::format(
       "Salvaged {} keys ({}) in {} of {} ranges to {}.\n"

@@ -6,7 +6,7 @@ namespace gyre::replication {
 
 void SearchQueue::Add(storage::JournalSearch::Query query, std::weak_ptr<void> owner,
                       Answer answer) {
-  waiting_.push_back({query, std::move(owner), std::move(answer)});
+  waiting_.push_back({std::move(query), std::move(owner), std::move(answer)});
 }
 
 void SearchQueue::Advance(size_t budget) {
