@@ -63,7 +63,9 @@ void Announce(const Config& config) {
 
 // Storage gets three fifths of the memory. The rest is for queues, of which there are several.
 storage::DataDirectoryOptions StorageOptions(const Config& config, const DescriptorBudget& budget) {
-  return {.memory_bytes = config.memory_bytes / 5 * 3,
+  // A small budget would feel what the program itself takes, so that comes out of storage's share.
+  const size_t fifth = config.memory_bytes / 5;
+  return {.memory_bytes = 3 * fifth - std::min(fifth, 24 * kMiB),
           .open_files = budget.table_files,
           .create = !config.salvage_to.has_value()};
 }

@@ -29,9 +29,8 @@ absl::StatusOr<std::string> Salvage(storage::Store& store, const std::filesystem
     if (store.state(range).position == Position{}) continue;
     v1::Position position;
     Encode(store.state(range).position, &position);
-    absl::Status status =
-        backup::Pack(range, position, *store.Scan(range, {}),
-                     [&](const v1::Chunk& chunk) { return writer.Add(chunk); });
+    absl::Status status = backup::Pack(range, position, *store.Scan(range, {}),
+                                       [&](const v1::Chunk& chunk) { return writer.Add(chunk); });
     if (!status.ok()) return status;
   }
   absl::Status status = writer.Commit(*ring, std::chrono::system_clock::now(), *id);
