@@ -148,7 +148,14 @@ std::string Cluster::WhyUnsettled() {
 }
 
 std::string Cluster::WhyUnsettled(Machine& machine) {
-  if (ring().WasRemoved(machine.id())) return "was removed, and still runs";
+  if (ring().WasRemoved(machine.id())) {
+    // Nobody can tell it once every node that it knows has left too. It has no quorum then.
+    const RingPtr& known = machine.replicator().ring();
+    const auto could_tell = [&](const v1::Member& member) {
+      return known == nullptr || known->FindMember(NodeId{member.id()}) != nullptr;
+    };
+    return std::ranges::any_of(ring().members(), could_tell) ? "was removed, and still runs" : "";
+  }
   if (machine.stopping()) return "is still stopping";
   if (machine.store().synced_batch() < machine.store().latest_batch()) return "is still writing";
   if (ring().FindMember(machine.id()) == nullptr) return "";
@@ -163,6 +170,7 @@ std::string Cluster::WhyUnsettled(RangeId range) {
 
   const Position position = leader.store().state(range).position;
   for (Machine* machine : Running()) {
+    if (ring().WasRemoved(machine->id())) continue;  // Judged as a machine.
     const storage::RangeState& state = machine->store().state(range);
     if (std::ranges::count(replicas, machine) == 0) {
       const bool empty = state.position == Position{} && CountRows(machine->store(), range) == 0;
