@@ -31,7 +31,7 @@ Settings InventSettings(uint64_t seed, Random& random) {
       .probation = random.OneOf<Duration>({200ms, 1s}),
       .disk_stall = random.OneOf<Duration>({100ms, 400ms}),
       .clients_per_range = random.OneOf<size_t>({1, 2, 4, 256}),
-      .receipt_bytes = random.OneOf<size_t>({1 * kKiB, 8 * kMiB}),
+      .receipt_bytes = random.OneOf<size_t>({2 * kKiB, 8 * kMiB}),
       .part_bytes = random.OneOf<size_t>({1, 1100, 3 * kKiB, kMiB}),
       .queue_bytes = random.OneOf<size_t>({2 * kKiB, 8 * kKiB, 24 * kKiB, kMiB, kMiB})};
   settings.store = InventStoreOptions(random);
